@@ -1,0 +1,51 @@
+#pragma once
+
+#include <boost/core/demangle.hpp>
+#include <exception>
+#include <rondo/support/config.hpp>
+#include <source_location>
+#include <string>
+#include <typeinfo>
+#include <vector>
+
+namespace rondo {
+namespace detail {
+
+inline std::string to_text(std::source_location where) {
+  return std::string(where.file_name()) + ':' + std::to_string(where.line());
+}
+
+/// The type and message of `error`.
+inline std::string to_text(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& standard) {
+    return boost::core::demangle(typeid(standard).name()) + ": " + standard.what();
+  } catch (const char* text) {
+    return std::string("const char*: ") + text;
+  } catch (const std::string& text) {
+    return "std::string: " + text;
+  } catch (...) {
+    return boost::core::demangle(abi::__cxa_current_exception_type()->name());
+  }
+}
+
+}  // namespace detail
+
+/// An error that nobody handled, as the error hooks receive it. It converts to `std::exception_ptr`.
+struct ErrorReport {
+  std::exception_ptr error;
+  /// The awaits that the error passed through, innermost first.
+  std::vector<std::source_location> awaits;
+
+  operator std::exception_ptr() const noexcept { return error; }
+
+  /// The error's type and message, then a line for each await.
+  std::string describe() const {
+    std::string text = detail::to_text(error);
+    for (const auto& where : awaits) text += "\n    through co_await at " + detail::to_text(where);
+    return text;
+  }
+};
+
+}  // namespace rondo

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <boost/asio/strand.hpp>
+#include <rondo/loop/loop_core.hpp>
+
+namespace rondo {
+
+/// What a loop can attach to: the executor of an `io_context`, a strand of one, or an `any_io_executor` that
+/// holds either.
+template <class E>
+concept HostExecutor = std::is_convertible_v<E, boost::asio::any_io_executor>;
+
+namespace detail {
+
+/// Tells the loops that are attached to an `io_context` when it is being destroyed.
+/// A template only so that programs which attach no loop do not compile it.
+template <class Core = LoopCore>
+class AttachedLoops final : public boost::asio::execution_context::service {
+ public:
+  using key_type = AttachedLoops;
+
+  explicit AttachedLoops(boost::asio::execution_context& io) : service(io) {}
+  ~AttachedLoops() override { for_each(&Core::cancel_operations); }
+
+  void add(const std::shared_ptr<Core>& core) {
+    const std::lock_guard lock(mutex_);
+    if (cores_.size() == cores_.capacity()) {
+      std::erase_if(cores_, [](const auto& each) { return each.expired(); });
+      cores_.reserve(2 * cores_.size());
+    }
+    cores_.push_back(core);
+  }
+
+ private:
+  void shutdown() override { for_each(&Core::on_host_shutdown); }
+
+  void for_each(void (Core::*notify)() noexcept) noexcept {
+    for (std::size_t i = 0; i < cores_.size(); ++i) {  // NOLINT(*-loop-convert): a destructor may add one
+      if (const auto core = cores_[i].lock()) ((*core).*notify)();
+    }
+  }
+
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Core>> cores_;
+};
+
+/// The `io_context` beneath `executor`, or null.
+template <class E>
+boost::asio::io_context* io_context_of(const E& executor) {
+  namespace asio = boost::asio;
+  if constexpr (std::same_as<decltype(asio::query(executor, asio::execution::context)), asio::io_context&>) {
+    return &asio::query(executor, asio::execution::context);
+  } else if constexpr (requires { executor.get_inner_executor(); }) {
+    return io_context_of(executor.get_inner_executor());
+  } else if constexpr (std::same_as<E, asio::any_io_executor>) {
+    using Plain = asio::io_context::executor_type;
+    const asio::any_io_executor bare =
+        executor ? asio::prefer(executor, asio::execution::outstanding_work.untracked) : executor;
+    const auto look_into = [&]<class Target>(std::type_identity<Target>) {
+      return bare.target_type() == typeid(Target) ? io_context_of(*bare.target<Target>()) : nullptr;
+    };
+    if (auto* io = look_into(std::type_identity<Plain>())) return io;
+    if (auto* io = look_into(std::type_identity<asio::strand<Plain>>())) return io;
+    return look_into(std::type_identity<asio::strand<E>>());
+  } else {
+    return nullptr;
+  }
+}
+
+template <HostExecutor E>
+LoopCore::Pointer attach(const E& executor, LoopOptions options) {
+  boost::asio::io_context* const io = io_context_of(executor);
+  if (!io) misuse("a loop attaches only to an io_context's executor or to a strand of one");
+  std::optional<boost::asio::any_io_executor> strand;
+  if constexpr (!std::same_as<E, boost::asio::io_context::executor_type>) {
+    strand = boost::asio::prefer(boost::asio::any_io_executor(executor),
+                                 boost::asio::execution::outstanding_work.untracked);
+  }
+  auto core = std::make_shared<LoopCore>(*io, std::move(strand), options);
+  boost::asio::use_service<AttachedLoops<std::conditional_t<sizeof(E) != 0, LoopCore, void>>>(*io).add(core);
+  return core;
+}
+
+}  // namespace detail
+}  // namespace rondo

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <boost/asio/async_result.hpp>
+#include <rondo/loop/attachment.hpp>
+#include <rondo/loop/executor.hpp>
+#include <rondo/loop/script.hpp>
+#include <rondo/loop/shutdown.hpp>
+
+namespace rondo {
+
+/// A JavaScript event loop, on an `io_context` of its own or attached to yours.
+///
+/// Destroying it cancels its operations, resumes nothing, and destroys every suspended coroutine, children
+/// first. An attached loop and its `io_context` may be destroyed in either order.
+///
+/// Thread safety: `post`, `executor`, `stop`, `shutdown` and `dump_tasks` are safe from any thread, and so is
+/// destroying an attached loop while its host runs.
+class EventLoop {
+ public:
+  /// A loop that owns its `io_context`, to be driven by `run`.
+  explicit EventLoop(LoopOptions options = {}) : EventLoop(std::make_shared<detail::LoopCore>(options)) {}
+
+  /// A loop whose handlers are run by whoever runs `host`. Give it work with `post`.
+  template <HostExecutor E>
+  explicit EventLoop(const E& host, LoopOptions options = {}) : EventLoop(detail::attach(host, options)) {}
+
+  EventLoop(const EventLoop&) = delete;
+  EventLoop& operator=(const EventLoop&) = delete;
+
+  ~EventLoop() {
+    if (is_running_) {
+      std::fputs("rondo: an EventLoop was destroyed while run() was running it; stop() it first\n", stderr);
+      std::terminate();
+    }
+    const detail::LoopCore::Scope scope(*core_);
+    core_->owner = nullptr;
+    core_->close();
+  }
+
+  /// The loop whose handler this thread is in. Throws `UsageError` if there is none.
+  static EventLoop& current() {
+    EventLoop* const loop = detail::current<detail::LoopCore>("EventLoop::current()").owner;
+    if (!loop) detail::misuse("EventLoop::current() was called while the loop was being destroyed");
+    return *loop;
+  }
+
+  /// Runs `script`, and then the loop until nothing is left to do or it is stopped. Gives the script's value.
+  ///
+  /// Throws the script's error; in the Node profiles, any error that nobody handles; and `UsageError` if the
+  /// script can never finish. The loop can be run again afterwards.
+  template <Callback Script>
+  auto run(Script&& script) {
+    using Result = detail::ResultOf<Script>;
+    const Running running(*this);
+    if constexpr (std::is_void_v<Result>) {
+      start_and_drive(script);
+    } else {
+      detail::ScriptRun<detail::Unwrapped<Result>> run(*core_);
+      start_and_drive([&] { run.start(std::forward<Script>(script)); });
+      return run.result();
+    }
+  }
+
+  /// Runs what has been posted, or what an earlier run left.
+  void run() {
+    const Running running(*this);
+    core_->drive();
+  }
+
+  /// Calls `callback` on the loop, in the poll phase, after all that was posted before it.
+  template <Callback F>
+  void post(F&& callback) const {
+    const LoopExecutor target = executor().require(boost::asio::execution::blocking.never);
+    detail::Ref context(target.running_in_this_thread() ? core_->context : nullptr);
+    target.execute([context = std::move(context), callback = std::forward<F>(callback)]() mutable {
+      auto& realm = detail::Realm::of(*detail::current_scheduler);
+      realm.context = context.get();
+      static_cast<void>(detail::invoke_kept(realm, std::move(callback)));
+    });
+  }
+
+  LoopExecutor executor() const noexcept { return LoopExecutor(core_); }
+
+  /// Makes `run` return after the callback in progress, leaving the rest for the next run. An attached loop
+  /// is torn down instead; its host is never stopped.
+  void stop() const { core_->stop(); }
+
+  /// Aborts every coroutine of the loop, waits until all have finished, and then stops it.
+  /// An owned loop that is not running is run here to that end. Otherwise this returns at once.
+  void shutdown() {
+    detail::post_shutdown(executor(), std::monostate());
+    if (core_->host.is_owned() && !detail::current_scheduler && std::this_thread::get_id() == runner_ &&
+        !is_running_) {
+      run();
+    }
+  }
+
+  /// Starts a shutdown, and completes `token` when the coroutines have finished:
+  /// `loop.shutdown(asio::use_future).get()`.
+  template <boost::asio::completion_token_for<void()> Token>
+  auto shutdown(Token&& token) const {
+    const auto start = [](auto handler, const LoopExecutor& executor) {
+      detail::post_shutdown(executor, detail::CompleteOnExit(std::move(handler)));
+    };
+    return boost::asio::async_initiate<Token, void()>(start, token, executor());
+  }
+
+  /// The suspended coroutines as a tree, a line each, with where each one waits.
+  std::string dump_tasks() const {
+    const detail::LoopCore::Scope scope(*core_);
+    return detail::describe_tasks(*core_, std::numeric_limits<std::size_t>::max());
+  }
+
+ private:
+  class Running {
+   public:
+    explicit Running(EventLoop& loop) : loop_(loop) {
+      if (detail::current_scheduler)
+        detail::misuse("run() cannot be called inside a running loop; co_await instead");
+      if (!loop.core_->host.is_owned()) detail::misuse("an attached loop is run by its io_context; use post()");
+      if (loop.is_running_.exchange(true))
+        detail::misuse("run() was called while another thread runs this loop");
+      loop.runner_ = std::this_thread::get_id();
+    }
+    Running(const Running&) = delete;
+    Running& operator=(const Running&) = delete;
+    ~Running() {
+      loop_.core_->is_stopping = false;
+      loop_.is_running_ = false;
+    }
+
+   private:
+    EventLoop& loop_;
+  };
+
+  explicit EventLoop(detail::LoopCore::Pointer core) noexcept : core_(std::move(core)) { core_->owner = this; }
+
+  template <class Script>
+  void start_and_drive(Script&& script) {
+    {
+      const detail::LoopCore::Scope scope(*core_);
+      core_->start(script);
+    }
+    core_->drive();
+  }
+
+  detail::LoopCore::Pointer core_;
+  std::atomic<bool> is_running_ = false;
+  std::atomic<std::thread::id> runner_;  // the thread that ran it last
+};
+
+/// Runs `script` on a new loop with `options`. See `EventLoop::run`.
+template <Callback Script>
+auto run(LoopOptions options, Script&& script) {
+  return EventLoop(options).run(std::forward<Script>(script));
+}
+
+/// Runs `script` on a new loop. See `EventLoop::run`.
+template <Callback Script>
+auto run(Script&& script) {
+  return rondo::run(LoopOptions(), std::forward<Script>(script));
+}
+
+}  // namespace rondo

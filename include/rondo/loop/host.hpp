@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <boost/asio/any_io_executor.hpp>
+#include <boost/asio/io_context.hpp>
+#include <memory>
+#include <optional>
+#include <rondo/support/usage_error.hpp>
+
+namespace rondo::detail {
+
+/// Where a loop's handlers run: an `io_context` of its own, or a user's, perhaps through a strand.
+/// Thread safety: safe, except that nothing may overlap with the `io_context`'s destruction.
+class Host {
+ public:
+  Host() : owned_(std::make_unique<OwnedContext>()), io_(*owned_) {}
+  Host(boost::asio::io_context& io, std::optional<boost::asio::any_io_executor> strand) noexcept
+      : io_(io), strand_(std::move(strand)) {}
+
+  bool is_owned() const noexcept { return owned_ != nullptr; }
+  boost::asio::io_context& io() const noexcept { return io_; }
+
+  template <class F>
+  void post(F&& handler) const {
+    if (!strand_) return post_to_io(std::forward<F>(handler));
+    boost::asio::require(*strand_, boost::asio::execution::blocking.never).execute(std::forward<F>(handler));
+  }
+
+  /// Runs `handler` now if this thread may, and otherwise posts it.
+  template <class F>
+  void dispatch(F&& handler) const {
+    if (strand_) return strand_->execute(std::forward<F>(handler));
+    if (!io_.get_executor().running_in_this_thread()) return post_to_io(std::forward<F>(handler));
+    std::forward<F>(handler)();
+  }
+
+  /// Posts behind the completions that Asio has already queued, even if the loop lives on a strand.
+  template <class F>
+  void post_to_io(F&& handler) const {
+    boost::asio::require(io_.get_executor(), boost::asio::execution::blocking.never)
+        .execute(std::forward<F>(handler));
+  }
+
+  void add_work() const noexcept {
+    if (!is_gone()) io_.get_executor().on_work_started();
+  }
+  void remove_work() const noexcept {
+    if (!is_gone()) io_.get_executor().on_work_finished();
+  }
+
+  /// Destroys every handler of an owned `io_context` without running it. Its services stay, so sockets
+  /// can still be closed afterwards.
+  void discard_handlers() noexcept { owned_->shutdown(); }
+
+  /// The user's `io_context` is being destroyed.
+  void mark_gone() noexcept {
+    is_gone_ = true;
+    strand_.reset();
+  }
+  bool is_gone() const noexcept { return is_gone_.load(std::memory_order_relaxed); }
+
+ private:
+  struct OwnedContext : boost::asio::io_context {
+    OwnedContext() : io_context(1) {}
+    using io_context::shutdown;
+  };
+
+  std::unique_ptr<OwnedContext> owned_;
+  boost::asio::io_context& io_;
+  std::optional<boost::asio::any_io_executor> strand_;
+  std::atomic<bool> is_gone_ = false;
+};
+
+}  // namespace rondo::detail

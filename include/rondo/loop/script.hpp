@@ -1,0 +1,73 @@
+#pragma once
+
+#include <rondo/loop/loop_core.hpp>
+#include <rondo/promise/task.hpp>
+#include <rondo/promise/task_tree.hpp>
+
+namespace rondo::detail {
+
+inline std::string describe_tasks(const Realm& realm, std::size_t most_lines) {
+  return TaskTree(realm).describe(most_lines);
+}
+
+/// Stops the loop as soon as the script fails, as a failed top-level await ends Node.
+class ScriptWatch final : public Waiter {
+ public:
+  ScriptWatch() noexcept : Waiter(nullptr) {}
+
+  void run(Scheduler& scheduler) override {
+    const bool has_failed = source->is_rejected() && !source->flags.aborted && source->flags.owned;
+    discard();
+    if (has_failed) LoopCore::of(scheduler).stop();
+  }
+  void discard() noexcept override {
+    take_source();
+    BlockPool::destroy(this);
+  }
+};
+
+/// One run of a script that gives a value, a Task or a Promise.
+template <class T>
+class ScriptRun {
+ public:
+  explicit ScriptRun(LoopCore& core) noexcept : core_(core) {}
+  ScriptRun(const ScriptRun&) = delete;
+  ScriptRun& operator=(const ScriptRun&) = delete;
+
+  // If an error elsewhere ends the run, the script stays as it is for the next one, and is not aborted.
+  ~ScriptRun() {
+    const LoopCore::Scope scope(core_);
+    if (StateBase* state = Access::state(task_); state && !state->flags.consumed) disown(*state);
+    Access::release(task_);
+  }
+
+  template <class Script>
+  void start(Script&& script) {
+    task_ = task_from(core_, "run()", [&] { return invoke_kept(core_, std::forward<Script>(script)); });
+    core_.watch(*core_.pool.template create<ScriptWatch>(), *Access::state(task_));
+  }
+
+  T result() {
+    constexpr std::size_t most_lines = 50;
+    const LoopCore::Scope scope(core_);
+    State<T>* const state = Access::state(task_);
+    if (!state) misuse("the script could not be started");
+    if (state->is_pending() && !core_.is_stopping) {
+      throw UsageError("the script can never finish, since nothing is left that could resume it:\n" +
+                       describe_tasks(core_, most_lines));
+    }
+    if (!state->is_pending()) consume(*state);
+    const bool was_shut_down = state->is_rejected() && state->flags.aborted && state->failure->is_abort();
+    if (state->is_rejected() && !was_shut_down) std::rethrow_exception(state->failure->error());
+    if constexpr (!std::is_void_v<T>) {
+      if (!state->is_fulfilled()) misuse("the loop was stopped before the script could give its value");
+      return state->template take<true>();
+    }
+  }
+
+ private:
+  LoopCore& core_;
+  Task<T> task_;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <rondo/promise/handle_traits.hpp>
+
+namespace rondo::detail {
+
+/// Settles `target` as `settled` was. Null means that an abort ended the wait for it.
+template <bool from_task, class T>
+void settle_as(Realm& realm, State<T>& target, StateBase* settled) noexcept {
+  if (!settled || settled->is_rejected()) return realm.pass_failure(target, settled);
+  try {
+    target.emplace(static_cast<State<T>*>(settled)->template take<from_task>());
+  } catch (...) {
+    return realm.reject(target, std::current_exception());
+  }
+  realm.fulfil(target);
+}
+
+/// JavaScript's "resolve with a promise": one tick to call `then` on it, and one for that handler.
+template <bool from_task, class T>
+class Adoption final : public Waiter {
+ public:
+  Adoption(Realm& realm, State<T>& target, State<T>& operand) noexcept
+      : Waiter(realm.context), target_(&target), operand_(&operand) {}
+
+  void run(Scheduler& scheduler) override {
+    Realm& realm = Realm::of(scheduler);
+    if (const auto operand = std::move(operand_)) return realm.follow(*this, *operand, *target_);
+    settle_as<from_task>(realm, *target_, take_source().get());
+    BlockPool::destroy(this);
+  }
+
+  void discard() noexcept override {
+    if (target_->is_pending()) target_->producer = nullptr;
+    take_source();
+    BlockPool::destroy(this);
+  }
+
+  StateBase* product() noexcept override { return target_.get(); }
+
+ private:
+  Ref<State<T>> target_;
+  Ref<State<T>> operand_;  // until the first tick
+};
+
+/// Makes an adoption of `handle` the producer of `target`. The caller queues it.
+template <class T, ThenableOf<T> H>
+Waiter& prepare_adoption(State<T>& target, const H& handle) {
+  State<T>* const operand = Access::state(handle);
+  Realm& realm = check_consumable(operand, "resolving with a promise");
+  if (operand == &target) misuse("a promise cannot be resolved with itself");
+  Waiter* const adoption = realm.pool.create<Adoption<is_task<H>, T>>(realm, target, *operand);
+  consume(*operand);
+  return *(target.producer = adoption);
+}
+
+/// Resolves the pending `target` with what `produce` returns: nothing, a value, or a Task or Promise.
+/// What it throws becomes the rejection.
+template <class T, class Produce>
+BOOST_FORCEINLINE void resolve_with_result(Realm& realm, State<T>& target, Produce&& produce) noexcept {
+  using Result = std::invoke_result_t<Produce>;
+  try {
+    if constexpr (Thenable<Result>) {
+      if constexpr (ThenableOf<Result, T>) {
+        return realm.queue_microtask(prepare_adoption(target, produce()));
+      } else {
+        static_assert(std::is_void_v<T>);  // the value is not wanted, but the wait for it is
+        return realm.queue_microtask(prepare_adoption(target, produce().then([] {})));
+      }
+    } else if constexpr (std::is_void_v<T>) {
+      static_cast<void>(produce());
+    } else {
+      target.emplace(produce());
+    }
+  } catch (...) {
+    return realm.reject(target, std::current_exception());
+  }
+  realm.fulfil(target);
+}
+
+}  // namespace rondo::detail

@@ -1,0 +1,234 @@
+#pragma once
+
+#include <iterator>
+#include <rondo/promise/join.hpp>
+#include <rondo/promise/task.hpp>
+#include <tuple>
+#include <vector>
+
+// Each combinator takes Tasks and Promises, as arguments or as a range. Over Promises alone it is exactly
+// JavaScript's and gives a Promise. Otherwise it consumes the Tasks and gives a Task: once the result is
+// decided, the Tasks that still run are aborted and waited for.
+
+namespace rondo {
+
+/// A range of Tasks or of Promises.
+template <class R>
+concept ThenableRange = requires(R& range) {
+  { *std::ranges::begin(range) } -> Thenable;
+  std::ranges::end(range);
+};
+
+namespace detail {
+
+using Inputs = std::span<Join::Input>;
+
+template <Thenable H>
+State<ValueOf<H>>& source_of(Join::Input& input) noexcept {
+  return static_cast<State<ValueOf<H>>&>(*input.source);
+}
+
+/// How results are laid out for inputs that came as arguments.
+template <class... H>
+struct Arguments {
+  static constexpr bool has_task = (is_task<H> || ...);
+  using First = std::tuple_element_t<0, std::tuple<ValueOf<H>..., void>>;
+  static constexpr bool is_uniform = (std::same_as<ValueOf<H>, First> && ...);
+  using Values =
+      std::conditional_t<is_uniform && std::is_void_v<First>, void, std::tuple<Stored<ValueOf<H>>...>>;
+  using Outcomes = std::tuple<Settled<ValueOf<H>>...>;
+  using Winner = std::conditional_t<is_uniform, First, std::variant<Stored<ValueOf<H>>...>>;
+
+  template <class Result, class Read>
+  static Result gather([[maybe_unused]] Inputs inputs, [[maybe_unused]] Read read) {
+    [[maybe_unused]] auto input = inputs.begin();
+    return Result{read(std::bool_constant<is_task<H>>(), source_of<H>(*input++))...};
+  }
+
+  template <std::size_t index = 0>
+  static Stored<Winner> pick(Inputs inputs, Join::Input& winner) {
+    using Candidate = std::tuple_element_t<index, std::tuple<H..., Promise<>>>;
+    if constexpr (index + 1 < sizeof...(H)) {
+      if (&inputs[index] != &winner) return pick<index + 1>(inputs, winner);
+    }
+    auto value = source_of<Candidate>(winner).template take<is_task<Candidate>>();
+    if constexpr (is_uniform) {
+      return value;
+    } else {
+      return Winner(std::in_place_index<index>, std::move(value));
+    }
+  }
+};
+
+/// How results are laid out for inputs that came as a range.
+template <class H>
+struct Elements {
+  static constexpr bool has_task = is_task<H>;
+  using Winner = ValueOf<H>;
+  using Values = std::conditional_t<std::is_void_v<Winner>, void, std::vector<Stored<Winner>>>;
+  using Outcomes = std::vector<Settled<Winner>>;
+
+  template <class Result, class Read>
+  static Result gather(Inputs inputs, Read read) {
+    Result results;
+    results.reserve(inputs.size());
+    for (Join::Input& input : inputs)
+      results.push_back(read(std::bool_constant<has_task>(), source_of<H>(input)));
+    return results;
+  }
+
+  static Stored<Winner> pick(Inputs /*inputs*/, Join::Input& winner) {
+    return source_of<H>(winner).template take<has_task>();
+  }
+};
+
+template <class Layout>
+struct All {
+  static constexpr DecidedBy decided_by{.value = false, .error = true};
+  using Result = typename Layout::Values;
+
+  static Result result([[maybe_unused]] Inputs inputs, Join::Input* /*winner*/) {
+    if constexpr (!std::is_void_v<Result>) {
+      return Layout::template gather<Result>(
+          inputs, [](auto task, auto& state) { return state.template take<task>(); });
+    }
+  }
+};
+
+template <class Layout>
+struct AllSettled {
+  static constexpr DecidedBy decided_by{.value = false, .error = false};
+  using Result = typename Layout::Outcomes;
+
+  static Result result(Inputs inputs, Join::Input* /*winner*/) {
+    return Layout::template gather<Result>(inputs,
+                                           [](auto task, auto& state) { return outcome_of<task>(state); });
+  }
+};
+
+template <class Layout>
+struct Race {
+  static constexpr DecidedBy decided_by{.value = true, .error = true};
+  using Result = typename Layout::Winner;
+
+  static Stored<Result> result(Inputs inputs, Join::Input* winner) { return Layout::pick(inputs, *winner); }
+};
+
+template <class Layout>
+struct Any {
+  static constexpr DecidedBy decided_by{.value = true, .error = false};
+  using Result = typename Layout::Winner;
+
+  static Stored<Result> result(Inputs inputs, Join::Input* winner) {
+    if (winner) return Layout::pick(inputs, *winner);
+    std::vector<std::exception_ptr> errors;
+    errors.reserve(inputs.size());
+    for (const Join::Input& input : inputs) errors.push_back(input.source->failure->error());
+    throw AggregateError(std::move(errors));
+  }
+};
+
+template <class Kind>
+class JoinState final : public PooledState<JoinState<Kind>, typename Kind::Result>, public Join {
+ public:
+  JoinState(Realm& realm, bool is_task) noexcept
+      : PooledState<JoinState, typename Kind::Result>(realm.pending_key, is_task),
+        Join(*this, Kind::decided_by) {}
+
+  StateBase* on_abort(Realm& realm) noexcept override {
+    realm.spread_abort(*this, *this);
+    return nullptr;
+  }
+
+ private:
+  void settle(Realm& realm, Inputs inputs, Input* winner) noexcept override {
+    if (winner && winner->source->is_rejected()) return realm.pass_failure(*this, winner->source);
+    resolve_with_result(realm, *this, [&] { return Kind::result(inputs, winner); });
+  }
+};
+
+template <template <class> class Kind, class Layout, class VisitStates>
+auto join(const char* caller, Where where, std::size_t count, VisitStates visit_states) {
+  auto& realm = current<Realm>(caller);
+  auto state = realm.make<JoinState<Kind<Layout>>>(realm, Layout::has_task);
+  state->start(realm, count, caller, where, visit_states);
+  return make_handle<Layout::has_task>(std::move(state));
+}
+
+template <template <class> class Kind, class... H>
+auto join_arguments(const char* caller, H&&... handles) {
+  using Layout = Arguments<HandleOf<is_task<H>, ValueOf<H>>...>;
+  return mark_for<H...>(join<Kind, Layout>(caller, Where(), sizeof...(H), [&]([[maybe_unused]] auto visit) {
+    (visit(Access::state(handles)), ...);
+  }));
+}
+
+template <template <class> class Kind, class R>
+auto join_range(const char* caller, Where where, R& range) {
+  using Iterator = decltype(std::ranges::begin(range));
+  using Element = std::iter_reference_t<Iterator>;
+  using H = HandleOf<is_task<Element>, ValueOf<Element>>;
+  if constexpr (std::forward_iterator<Iterator> && std::is_reference_v<Element>) {
+    const auto count = static_cast<std::size_t>(std::ranges::distance(range));
+    return join<Kind, Elements<H>>(caller, where, count, [&](auto visit) {
+      for (const auto& handle : range) visit(Access::state(handle));
+    });
+  } else {  // such as a view that starts a task for each element, which must happen only once
+    std::vector<H> handles;
+    for (auto&& handle : range) handles.push_back(std::forward<decltype(handle)>(handle));
+    return join_range<Kind>(caller, where, handles);
+  }
+}
+
+}  // namespace detail
+
+/// Gives every value in input order, or the first error. The values come as a tuple, with
+/// `std::monostate` for `void`; if all are `void`, so is the result.
+template <Thenable... H>
+auto all(H&&... handles) {
+  return detail::join_arguments<detail::All>("all()", std::forward<H>(handles)...);
+}
+
+/// Gives every value in a vector, or the first error.
+template <ThenableRange R>
+auto all(R&& handles, detail::Where where = detail::Where::current()) {
+  return detail::join_range<detail::All>("all()", where, handles);
+}
+
+/// Gives a tuple with the `Settled` outcome of each input.
+template <Thenable... H>
+auto all_settled(H&&... handles) {
+  return detail::join_arguments<detail::AllSettled>("all_settled()", std::forward<H>(handles)...);
+}
+
+/// Gives a vector with the `Settled` outcome of each input.
+template <ThenableRange R>
+auto all_settled(R&& handles, detail::Where where = detail::Where::current()) {
+  return detail::join_range<detail::AllSettled>("all_settled()", where, handles);
+}
+
+/// Gives the first outcome. If the inputs differ in type, the value is a variant with the winner's index.
+template <Thenable... H>
+auto race(H&&... handles) {
+  return detail::join_arguments<detail::Race>("race()", std::forward<H>(handles)...);
+}
+
+/// Gives the first outcome. With no input it never settles.
+template <ThenableRange R>
+auto race(R&& handles, detail::Where where = detail::Where::current()) {
+  return detail::join_range<detail::Race>("race()", where, handles);
+}
+
+/// Gives the first value as `race` would, or an `AggregateError` if every input fails.
+template <Thenable... H>
+auto any(H&&... handles) {
+  return detail::join_arguments<detail::Any>("any()", std::forward<H>(handles)...);
+}
+
+/// Gives the first value, or an `AggregateError` if every input fails.
+template <ThenableRange R>
+auto any(R&& handles, detail::Where where = detail::Where::current()) {
+  return detail::join_range<detail::Any>("any()", where, handles);
+}
+
+}  // namespace rondo

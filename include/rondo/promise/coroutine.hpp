@@ -1,0 +1,108 @@
+#pragma once
+
+#include <rondo/promise/adoption.hpp>
+#include <rondo/promise/awaiters.hpp>
+
+namespace rondo::detail {
+
+/// The promise object of a coroutine that returns a Task or a Promise.
+///
+/// The state is a block of its own and the coroutine flows off its end, so its locals and parameters are
+/// destroyed when it finishes, however long its handles live.
+class CoroutineBase : public AwaitingFrame {
+ public:
+  static std::suspend_never initial_suspend() noexcept { return {}; }
+
+  // Waiters are woken here and not by co_return, so what the locals' destructors schedule comes first,
+  // as it does in a JavaScript `finally` block.
+  BOOST_FORCEINLINE std::suspend_never final_suspend() noexcept {
+    if (state_->producer == this) [[likely]] {
+      home().fulfil(*state_);
+    } else if (state_->is_pending()) {
+      home().queue_microtask(*state_->producer);
+    }
+    return {};
+  }
+
+  RONDO_COLD void unhandled_exception() noexcept {
+    if (state_->producer != this) state_->producer->discard();  // a destructor threw after co_return
+    home().reject(*state_, current_failure());
+  }
+
+ protected:
+  using AwaitingFrame::AwaitingFrame;
+  BOOST_FORCEINLINE ~CoroutineBase() { state_->release(); }
+
+  void discard_frame(std::coroutine_handle<> handle) noexcept {
+    state_->producer = nullptr;
+    take_source();
+    handle.destroy();
+  }
+
+  void fail_frame(Realm& realm, std::coroutine_handle<> handle, Ref<Failure> failure) noexcept {
+    const Ref<StateBase> state(state_);
+    unwind(realm, handle);
+    realm.reject(*state, std::move(failure));
+  }
+};
+
+template <class T>
+class Returning : public CoroutineBase {
+ public:
+  /// `co_return` takes a value, or a Task or Promise to adopt.
+  template <class V = T>
+    requires ThenableOf<V, T> || std::convertible_to<V, T>
+  BOOST_FORCEINLINE void return_value(V&& result) {
+    if constexpr (ThenableOf<V, T>) {
+      prepare_adoption(static_cast<State<T>&>(*state_), result);
+    } else {
+      static_cast<State<T>*>(state_)->emplace(std::forward<V>(result));
+    }
+  }
+
+ protected:
+  using CoroutineBase::CoroutineBase;
+  ~Returning() = default;
+};
+
+template <>
+class Returning<void> : public CoroutineBase {
+ public:
+  static void return_void() noexcept {}
+
+ protected:
+  using CoroutineBase::CoroutineBase;
+  ~Returning() = default;
+};
+
+template <bool task, class T>
+class Coroutine final : public Returning<T> {
+ public:
+  BOOST_FORCEINLINE Coroutine() : Coroutine(current<Realm>("a rondo coroutine"), Access()) {}
+
+  BOOST_FORCEINLINE HandleOf<task, T> get_return_object() noexcept {
+    return Access::wrap<task>(Ref<State<T>>::adopt(static_cast<State<T>*>(this->state_)));
+  }
+
+  void run(Scheduler& scheduler) override {
+    if (this->is_due(Realm::of(scheduler))) handle().resume();
+  }
+  void discard() noexcept override { this->discard_frame(handle()); }
+  void fail(Realm& realm, Ref<Failure> failure) noexcept override {
+    this->fail_frame(realm, handle(), std::move(failure));
+  }
+
+ private:
+  BOOST_FORCEINLINE Coroutine(Realm& realm, Access /*key*/)
+      : Coroutine(realm, *realm.pool.create<BareState<T>>(realm.pending_key, task)) {}
+
+  BOOST_FORCEINLINE Coroutine(Realm& realm, StateBase& state) noexcept : Returning<T>(realm) {
+    state.refs = 2;  // the frame's and the handle's
+    state.producer = this;
+    this->state_ = &state;
+  }
+
+  std::coroutine_handle<> handle() noexcept { return std::coroutine_handle<Coroutine>::from_promise(*this); }
+};
+
+}  // namespace rondo::detail

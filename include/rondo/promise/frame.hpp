@@ -1,0 +1,193 @@
+#pragma once
+
+#include <coroutine>
+#include <rondo/promise/handle_traits.hpp>
+
+namespace rondo::detail {
+
+/// What the promise objects of all of rondo's coroutines share: how a frame waits and is resumed.
+/// A frame is its own waiter, so an await allocates nothing. Only the microtask queue resumes it.
+class Frame : public Waiter {
+ public:
+  BOOST_FORCEINLINE static void* operator new(std::size_t size) {  // NOLINT(misc-new-delete-overloads)
+    return current<Realm>("a rondo coroutine").pool.allocate(size);
+  }
+  BOOST_FORCEINLINE static void operator delete(void* block, std::size_t size) noexcept {
+    BlockPool::deallocate(block, size);
+  }
+
+  /// Whether an await of `operand` may go straight on. Nobody could tell: the queue itself resumed this
+  /// frame and is now empty, so the continuation would be the next thing to run.
+  template <bool from_task>
+  BOOST_FORCEINLINE bool can_go_on(StateBase* operand) const noexcept {
+    const Realm& realm = home();
+    if (!is_steady_ || !operand || operand->key != realm.shortcut_key || !realm.microtasks.empty())
+      return false;
+    return !from_task || claim(*operand);
+  }
+
+  /// Suspends until `operand` has settled.
+  template <bool from_task>
+  BOOST_FORCEINLINE void suspend_on(StateBase* operand, Where where) {
+    where_ = where;
+    Realm& realm = home();
+    if (is_steady_ && operand) [[likely]] {
+      if (operand->key == realm.shortcut_key && (!from_task || claim(*operand))) {
+        wake_ = Wake::outcome;
+        source = operand;
+        operand->retain();
+        return realm.microtasks.push_back(*this);
+      }
+      if (operand->key + 1 == realm.shortcut_key && (!from_task || claim(*operand))) {
+        wake_ = Wake::outcome;
+        source = operand;
+        operand->flags.handled = true;
+        return realm.park(*this, *operand);
+      }
+    }
+    suspend_with_all_checks(operand);
+  }
+
+  /// Suspends for one tick.
+  BOOST_FORCEINLINE void suspend_for_tick(Where where) noexcept {
+    if (!is_steady_) note_suspension();
+    if (state_->flags.aborted) wake_ = Wake::abort;
+    suspend_for_yield(where);
+  }
+
+  /// Suspends for the tick of a `co_yield`, which an abort does not spoil: the value has been made.
+  BOOST_FORCEINLINE void suspend_for_yield(Where where) noexcept {
+    where_ = where;
+    home().note_created(*this, where);
+    home().queue_microtask(*this);
+  }
+
+  /// Ends an await. Throws unless its operand is fulfilled; the result keeps the operand alive.
+  BOOST_FORCEINLINE Ref<StateBase> finish_await() {
+    if (wake_ == Wake::directly) return {};
+    if (wake_ != Wake::outcome || !source || !source->is_fulfilled()) [[unlikely]]
+      std::rethrow_exception(end_in_failure());
+    wake_ = Wake::directly;
+    return take_source();
+  }
+
+  /// After `suspend_on`: a failure is to end the coroutine without being thrown in it.
+  void propagate_failure() noexcept { propagates_ = true; }
+
+  /// Ends the suspended coroutine with `failure`, as if that had been thrown and not caught.
+  virtual void fail(Realm& realm, Ref<Failure> failure) noexcept = 0;
+
+  StateBase* product() noexcept final { return state_; }
+  void notice_abort() noexcept final { is_steady_ = false; }
+  const Where* suspension_point() const noexcept final { return &where_; }
+  std::uint64_t teardown_rank() const noexcept final { return birth_; }
+  void abandon() noexcept final {}  // stays parked until an abort or teardown
+
+  static Realm& home() noexcept { return Realm::of(*current_scheduler); }
+
+ protected:
+  BOOST_FORCEINLINE explicit Frame(Realm& realm) noexcept
+      : Waiter(realm.context), birth_(++realm.births & birth_mask) {}
+  ~Frame() = default;
+
+  /// Called when the queue runs this frame. False if it has further to wait, or is gone.
+  BOOST_FORCEINLINE bool is_due(Realm& realm) noexcept {
+    return (wake_ <= Wake::abort && !propagates_) || take_detour(realm);
+  }
+
+  bool has_fulfilled_operand() const noexcept {
+    return wake_ == Wake::outcome && source && source->is_fulfilled();
+  }
+
+  /// A generator is also resumed by `next()`, with its caller still on the stack.
+  void set_steady(bool is_steady) noexcept { is_steady_ = is_steady; }
+
+  /// The exception in flight, with the await that it came out of, if it did.
+  Ref<Failure> current_failure() const noexcept {
+    Realm& realm = home();
+    std::exception_ptr error = std::current_exception();
+    if (realm.last_thrown && realm.last_thrown->error() == error) return std::move(realm.last_thrown);
+    return Failure::of(realm.pool, std::move(error));
+  }
+
+  static void unwind(Realm& realm, std::coroutine_handle<> handle) noexcept {
+    const bool outer = std::exchange(realm.is_unwinding_frame, true);
+    handle.destroy();
+    realm.is_unwinding_frame = outer;
+  }
+
+  StateBase* state_ = nullptr;
+
+ private:
+  enum class Wake : std::uint8_t {
+    directly,  // with no count of the operand
+    outcome,
+    abort,
+    to_subscribe,  // Node 10's wrapper promise adopts the operand...
+    to_requeue,    // ...and settles a tick before the frame resumes
+  };
+  static constexpr std::uint64_t birth_mask = (std::uint64_t{1} << 47) - 1;
+
+  BOOST_FORCEINLINE static bool claim(StateBase& task) noexcept {
+    if (task.flags.consumed) return false;
+    return task.flags.consumed = true;
+  }
+
+  void note_suspension() noexcept {
+    if (state_->flags.is_task) note_exceptions_in_flight(*state_);
+    is_steady_ = !state_->flags.aborted;
+  }
+
+  BOOST_NOINLINE void suspend_with_all_checks(StateBase* operand) {
+    Realm& realm = check_consumable(operand, "co_await");
+    if (operand == state_) misuse("a coroutine cannot await its own Task or Promise");
+    consume(*operand);
+    note_suspension();
+    realm.note_created(*this, where_);
+    const bool must_throw = state_->flags.aborted && !operand->flags.shielded;
+    if (realm.rules.wraps_awaited_promises && !operand->flags.seamless && !must_throw) {
+      wake_ = Wake::to_subscribe;
+      source = Ref(operand).leak();
+      return realm.queue_microtask(*this);
+    }
+    wake_ = must_throw ? Wake::abort : Wake::outcome;
+    realm.follow(*this, *operand, *state_);
+  }
+
+  BOOST_NOINLINE bool take_detour(Realm& realm) noexcept {
+    if (wake_ == Wake::to_subscribe) {
+      wake_ = Wake::to_requeue;
+      realm.follow(*this, *take_source(), *state_);
+      return false;
+    }
+    if (wake_ == Wake::to_requeue) {
+      wake_ = Wake::outcome;
+      realm.queue_microtask(*this);
+      return false;
+    }
+    propagates_ = false;
+    if (has_fulfilled_operand()) return true;
+    fail(realm, take_failure());
+    return false;
+  }
+
+  Ref<Failure> take_failure() noexcept {
+    const Ref<StateBase> operand = take_source();
+    const bool is_aborted = wake_ == Wake::abort || !operand;
+    wake_ = Wake::directly;
+    return is_aborted ? Failure::of_abort() : operand->failure->through(home().pool, where_);
+  }
+
+  // Only prepares the throw: each frame that an exception crosses makes it dearer.
+  BOOST_NOINLINE std::exception_ptr end_in_failure() noexcept {
+    return (home().last_thrown = take_failure())->error();
+  }
+
+  Where where_;
+  std::uint64_t birth_ : 47;
+  bool propagates_ : 1 = false;
+  bool is_steady_ = false;  // the queue resumed it, and it has not been aborted
+  Wake wake_ = Wake::directly;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,234 @@
+#pragma once
+
+#include <optional>
+#include <rondo/promise/awaiters.hpp>
+
+namespace rondo {
+template <std::move_constructible T>
+class AsyncGenerator;
+}  // namespace rondo
+
+namespace rondo::detail {
+
+/// A call of `next()` or `return_()`, queued until the generator gets to it.
+template <class T>
+class GeneratorRequest final : public PooledState<GeneratorRequest<T>, std::optional<T>, true>, public Link {
+ public:
+  GeneratorRequest(Realm& realm, bool ends_generator) noexcept
+      : PooledState<GeneratorRequest, std::optional<T>, true>(realm.pending_key, true),
+        is_return(ends_generator) {}
+
+  StateBase* on_abort(Realm& realm) noexcept override {
+    if (is_return) return nullptr;
+    if (this->is_linked()) {  // it has not had its turn
+      this->unlink();
+      this->release();
+    }
+    return StateBase::on_abort(realm);
+  }
+
+  const bool is_return;
+};
+
+template <class T>
+class GeneratorFrame;
+
+/// What outlives a generator's frame: its queue of requests. It is also the job for the generator's own ticks.
+template <class T>
+class GeneratorCore final : public Job {
+  using Request = GeneratorRequest<T>;
+
+ public:
+  GeneratorCore(Realm& realm, GeneratorFrame<T>& frame) noexcept
+      : Job(realm.context), loop_key(realm.pending_key), frame_(&frame) {}
+  ~GeneratorCore() { destroy_frame(); }
+
+  const std::uint32_t loop_key;
+
+  void retain() noexcept { ++refs_; }
+  void release() noexcept {
+    if (--refs_ == 0) BlockPool::destroy(this);
+  }
+
+  BOOST_FORCEINLINE Ref<Request> request(Realm& realm, bool is_return) {
+    auto request = realm.make<Request>(realm, is_return);
+    request->retain();
+    if (active_) {
+      queued_.push_back(*request);
+    } else {
+      retain();  // for as long as a request is active
+      serve(realm, request.get(), false);
+    }
+    return request;
+  }
+
+  Request& active() const noexcept { return *active_; }
+
+  /// Fulfils the active request, which holds the yielded value, and goes on to the next.
+  BOOST_FORCEINLINE void complete_yield(Realm& realm) noexcept {
+    realm.fulfil(*active_);
+    serve_next(realm, true);
+  }
+
+  /// The frame is about to be destroyed. A null `failure` means that it reached its end.
+  void on_finished(Realm& realm, Ref<Failure> failure) noexcept {
+    frame_ = nullptr;
+    active_->producer = nullptr;
+    if (failure) {
+      realm.reject(*active_, std::move(failure));
+      return serve_next(realm, false);
+    }
+    if (!realm.rules.wraps_awaited_promises) return run(realm);
+    active_->flags.shielded = true;
+    realm.queue_microtask(*this);
+  }
+
+  /// Ends the generator, and tells the active request so.
+  void run(Scheduler& scheduler) noexcept override {
+    destroy_frame();
+    report_end(Realm::of(scheduler));
+    serve_next(Realm::of(scheduler), false);
+  }
+
+  void discard() noexcept override {
+    active_->producer = nullptr;
+    destroy_frame();
+    for (; active_; active_ = queued_.pop_front()) active_->release();
+    release();
+  }
+
+  void forget_frame() noexcept { frame_ = nullptr; }
+
+ private:
+  void destroy_frame() noexcept {
+    if (frame_) std::exchange(frame_, nullptr)->handle().destroy();
+  }
+
+  void report_end(Realm& realm) noexcept {
+    active_->emplace();
+    realm.fulfil(*active_);
+  }
+
+  BOOST_FORCEINLINE void serve_next(Realm& realm, bool is_in_own_microtask) noexcept {
+    active_->release();
+    serve(realm, queued_.pop_front(), is_in_own_microtask);
+  }
+
+  BOOST_FORCEINLINE void serve(Realm& realm, Request* request, bool is_in_own_microtask) noexcept {
+    for (active_ = request; active_; active_ = queued_.pop_front()) {
+      if (active_->is_return) return realm.queue_microtask(*this);
+      if (frame_) return frame_->resume_for(realm, *active_, is_in_own_microtask);
+      report_end(realm);
+      active_->release();
+    }
+    release();
+  }
+
+  GeneratorFrame<T>* frame_;
+  Request* active_ = nullptr;
+  List<Request> queued_;
+  std::size_t refs_ = 0;
+};
+
+/// The promise object of a coroutine that returns an `AsyncGenerator<T>`.
+template <class T>
+class GeneratorFrame final : public AwaitingFrame {
+  struct YieldValue : std::suspend_always {
+    explicit YieldValue(GeneratorFrame& owner) noexcept : frame(owner) {}
+    BOOST_FORCEINLINE void await_suspend(std::coroutine_handle<> /*self*/,
+                                         Where where = Where::current()) noexcept {
+      frame.complete_yield_ = [](GeneratorFrame& /*self*/) { return true; };
+      frame.suspend_for_yield(where);
+    }
+    GeneratorFrame& frame;
+  };
+
+  template <bool from_task>
+  struct YieldHandle : std::suspend_always {
+    YieldHandle(GeneratorFrame& owner, State<T>* yielded) noexcept : frame(owner), operand(yielded) {}
+    void await_suspend(std::coroutine_handle<> /*self*/, Where where = Where::current()) {
+      frame.template suspend_on<from_task>(operand, where);
+      frame.complete_yield_ = [](GeneratorFrame& self) {
+        if (!self.has_fulfilled_operand()) return false;
+        self.core_->active().emplace(static_cast<State<T>&>(*self.finish_await()).template take<from_task>());
+        return true;
+      };
+    }
+    void await_resume() { frame.finish_await(); }
+    GeneratorFrame& frame;
+    State<T>* operand;
+  };
+
+ public:
+  GeneratorFrame() : AwaitingFrame(current<Realm>("a rondo coroutine")) {
+    core_ = home().pool.template create<GeneratorCore<T>>(home(), *this);
+  }
+
+  AsyncGenerator<T> get_return_object() noexcept { return AsyncGenerator<T>(Ref(core_)); }
+  static std::suspend_always initial_suspend() noexcept { return {}; }
+  static void return_void() noexcept {}
+  void unhandled_exception() noexcept { failure_ = current_failure(); }
+
+  std::suspend_never final_suspend() noexcept {
+    core_->on_finished(home(), std::move(failure_));
+    return {};
+  }
+
+  /// `co_yield` takes a value, or a Task or Promise to await first.
+  template <class V = T>
+    requires ThenableOf<V, T> || std::convertible_to<V, T>
+  BOOST_FORCEINLINE auto yield_value(V&& yielded) {
+    if constexpr (ThenableOf<V, T>) {
+      refuse_marked_operand<V>();
+      return YieldHandle<is_task<V>>(*this, Access::state(yielded));
+    } else {
+      core_->active().emplace(std::in_place, std::forward<V>(yielded));
+      return YieldValue(*this);
+    }
+  }
+
+  BOOST_FORCEINLINE void resume_for(Realm& realm, StateBase& request, bool is_in_own_microtask) noexcept {
+    state_ = &request;
+    request.producer = this;
+    set_steady(is_in_own_microtask);
+    if (realm.context == context.get()) return handle().resume();
+    const Ref<Context> outer(std::exchange(realm.context, context.get()));
+    handle().resume();
+    realm.context = outer.get();
+  }
+
+  void run(Scheduler& scheduler) noexcept override {
+    Realm& realm = Realm::of(scheduler);
+    if (!is_due(realm)) return;
+    try {
+      if (complete_yield_ && std::exchange(complete_yield_, nullptr)(*this))
+        return core_->complete_yield(realm);
+    } catch (...) {
+      return fail(realm, current_failure());
+    }
+    handle().resume();
+  }
+
+  void discard() noexcept override {
+    take_source();
+    core_->discard();
+  }
+
+  void fail(Realm& realm, Ref<Failure> failure) noexcept override {
+    GeneratorCore<T>& core = *core_;
+    core.forget_frame();
+    unwind(realm, handle());
+    core.on_finished(realm, std::move(failure));
+  }
+
+  std::coroutine_handle<> handle() noexcept {
+    return std::coroutine_handle<GeneratorFrame>::from_promise(*this);
+  }
+
+ private:
+  GeneratorCore<T>* core_;
+  bool (*complete_yield_)(GeneratorFrame&) = nullptr;  // false if the yielded promise failed
+  Ref<Failure> failure_;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,176 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <rondo/promise/handle_traits.hpp>
+#include <span>
+
+namespace rondo::detail {
+
+/// Which outcomes of a single input decide a combinator.
+struct DecidedBy {
+  bool value;
+  bool error;
+};
+
+/// The mechanism of `all`, `all_settled`, `race` and `any`: waits for its inputs until one decides.
+/// Then it lets go of the Promises among the rest, and aborts and waits for the Tasks.
+class Join : public AbortFan {
+ public:
+  /// An input keeps its settled source until the result has been made from it.
+  class Input final : public Waiter {
+   public:
+    explicit Input(Join& join) noexcept : Waiter(nullptr), join_(join) {}
+
+    void run(Scheduler& scheduler) override { join_.on_settled(Realm::of(scheduler), *this); }
+    void discard() noexcept override {
+      let_go();
+      join_.has_lost_input_ = true;
+      join_.count_down();
+    }
+    StateBase* product() noexcept override { return &join_.output_; }
+
+   private:
+    friend Join;
+
+    void let_go() noexcept { take_source(); }
+    // An input that has run is in no queue, which leaves its link free to say so.
+    void mark_as_run() noexcept { next = this; }
+    bool has_run() const noexcept { return next == this; }
+
+    Join& join_;
+  };
+
+  /// Subscribes to `count` states, which `visit_states(f)` passes to `f` in order each time it is called.
+  /// If one of them cannot be used, this throws and leaves all as they were.
+  template <class VisitStates>
+  void start(Realm& realm, std::size_t count, const char* caller, Where where, VisitStates visit_states) {
+    if (count == 0) {
+      has_lost_input_ = decided_by_.value && decided_by_.error;  // an empty race never settles
+      return conclude(realm);
+    }
+    auto* input = static_cast<Input*>(realm.pool.allocate(count * sizeof(Input)));
+    try {
+      claim_all(caller, visit_states);
+    } catch (...) {
+      BlockPool::deallocate(input, count * sizeof(Input));
+      throw;
+    }
+    inputs_ = {input, count};
+    outstanding_ = count;
+    holds_output_ = true;
+    output_.retain();
+    visit_states([&](StateBase* state) {
+      realm.note_created(*std::construct_at(input, *this), where);
+      realm.subscribe(*input++, *state);
+    });
+  }
+
+  void abort_children(Realm& realm) noexcept final {
+    cut_off(realm);
+    if (outstanding_ == 0) conclude(realm);
+  }
+
+ protected:
+  Join(StateBase& output, DecidedBy decided_by) noexcept : output_(output), decided_by_(decided_by) {}
+  ~Join() { free_inputs(); }
+
+  /// Settles the output. Without a winner, every input has settled.
+  virtual void settle(Realm& realm, std::span<Input> inputs, Input* winner) noexcept = 0;
+
+ private:
+  template <class VisitStates>
+  static void claim_all(const char* caller, VisitStates& visit_states) {
+    std::size_t claimed = 0;
+    try {
+      visit_states([&](StateBase* state) {
+        check_consumable(state, caller);
+        if (state->flags.is_task) consume(*state);
+        ++claimed;
+      });
+    } catch (...) {
+      visit_states([&](StateBase* state) {
+        if (claimed == 0) return;
+        state->flags.consumed = false;
+        --claimed;
+      });
+      throw;
+    }
+  }
+
+  void on_settled(Realm& realm, Input& input) noexcept {
+    input.mark_as_run();
+    if (!output_.is_pending()) {
+      input.let_go();
+    } else if (!winner_ && decides(*input.source)) {
+      winner_ = &input;
+      if (!cut_off(realm)) conclude(realm);
+    } else if (outstanding_ == 1) {
+      conclude(realm);
+    }
+    count_down();
+  }
+
+  // After an abort, a real outcome is preferred to the abort that another input reports first.
+  bool decides(const StateBase& state) noexcept {
+    if (state.is_fulfilled()) return decided_by_.value;
+    if (!output_.flags.aborted || !state.failure->is_abort()) return decided_by_.error;
+    has_lost_input_ = has_lost_input_ || decided_by_.value || decided_by_.error;
+    return false;
+  }
+
+  /// Returns whether a Task is still running.
+  bool cut_off(Realm& realm) noexcept {
+    const Ref<StateBase> alive(&output_);
+    ++outstanding_;  // keeps the inputs in place meanwhile
+    for (Input& input : inputs_) {
+      if (!input.is_linked()) continue;
+      if (input.source->flags.is_task) {
+        realm.abort(*input.source);
+      } else {
+        Realm::unpark(input);
+        input.discard();
+      }
+    }
+    const bool is_waiting = std::any_of(inputs_.begin(), inputs_.end(), [](Input& i) { return i.is_linked(); });
+    if (--outstanding_ == 0 && std::exchange(holds_output_, false)) output_.release();
+    return is_waiting;
+  }
+
+  void conclude(Realm& realm) noexcept {
+    if (!output_.is_pending()) return;
+    if (winner_ || !has_lost_input_) {
+      settle(realm, inputs_, winner_);
+    } else if (output_.flags.aborted) {
+      realm.pass_failure(output_, nullptr);
+    }
+    for (Input& input : inputs_) {
+      if (input.has_run()) input.let_go();
+    }
+  }
+
+  void count_down() noexcept {
+    if (--outstanding_ != 0) return;
+    if (!winner_ || !output_.is_pending()) free_inputs();
+    if (std::exchange(holds_output_, false)) output_.release();
+  }
+
+  void free_inputs() noexcept {
+    const std::span<Input> inputs = std::exchange(inputs_, {});
+    if (inputs.empty()) return;
+    if (output_.is_pending()) {
+      for (Input& input : inputs) input.let_go();
+    }
+    BlockPool::deallocate(inputs.data(), inputs.size_bytes());  // an input has nothing else to destroy
+  }
+
+  StateBase& output_;
+  std::span<Input> inputs_;
+  Input* winner_ = nullptr;
+  std::size_t outstanding_ = 0;  // inputs that are parked or queued
+  DecidedBy decided_by_;
+  bool has_lost_input_ = false;  // one will never deliver an outcome
+  bool holds_output_ = false;    // while any input is outstanding
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <rondo/promise/promise.hpp>
+
+namespace rondo {
+namespace detail {
+
+/// Nobody answers for `state` any more, so its failure counts as a Promise's would.
+inline void disown(StateBase& state) noexcept {
+  state.flags.owned = false;
+  if (!state.is_rejected()) return;
+  Realm* const realm = Realm::if_home_of(state);
+  realm ? realm->rejections.on_unhandled(state) : RejectionTracker::print_if_unhandled(state);
+}
+
+BOOST_NOINLINE inline void drop_task(StateBase& state) noexcept {
+  Realm* const realm = Realm::if_home_of(state);
+  if (realm && state.is_pending() &&
+      (realm->is_unwinding_frame || std::uncaught_exceptions() > state.flags.unwinding)) {
+    realm->abort(state);
+  }
+  disown(state);
+}
+
+}  // namespace detail
+
+/// A promise with one owner, who can abort it and gets the value itself, once. It starts at the call and
+/// takes the same ticks as a Promise. Dropping it lets it run on, unless an exception is unwinding its
+/// owner, which aborts it. See `detail::Handle` for the members that it shares with Promise.
+template <TaskValue T>
+class Task : public detail::Handle<true, T> {
+  using Base = detail::Handle<true, T>;
+
+ public:
+  using promise_type = detail::Coroutine<true, T>;
+  using Base::Base;
+
+  Task() = default;
+  Task(Task&&) noexcept = default;
+  Task& operator=(Task&& other) noexcept {
+    Task replaced(std::move(other));
+    std::swap(this->state_, replaced.state_);
+    return *this;
+  }
+  BOOST_FORCEINLINE ~Task() {
+    if (this->state_ && !this->state_->flags.consumed) detail::drop_task(*this->state_);
+  }
+
+  /// Asks the task, and all that it owns, to stop. The await in progress still delivers its operand's
+  /// real outcome, and every later one throws `AbortError`. It may be called while the task is awaited.
+  void abort() const { detail::Realm::home_of(this->state_.get(), "abort()").abort(*this->state_); }
+
+  /// Turns this into a Promise, at no cost in ticks. The Task is left empty.
+  Promise<T> share() {
+    detail::check_consumable(this->state_.get(), "share()");
+    this->state_->flags.is_task = false;
+    this->state_->flags.taken = true;
+    detail::disown(*this->state_);
+    return detail::Access::wrap<false>(std::move(this->state_));
+  }
+};
+
+namespace detail {
+
+/// A Task as it is, or a Task that waits for a Promise and, when aborted, stops waiting.
+template <Thenable H>
+Task<ValueOf<H>> to_task(H&& handle, const char* caller, Where where = Where()) {
+  auto* const state = Access::state(handle);
+  Realm& realm = check_consumable(state, caller);
+  if constexpr (is_task<H>) {
+    return std::move(handle);  // NOLINT(*-move-forwarding-reference): a Task is consumed however it is passed
+  } else {
+    return chain<true, ValueOf<H>, PassOn<false>>(realm, *state, where);
+  }
+}
+
+/// What `produce` returns or throws, as a Task.
+template <class Produce, class Result = std::invoke_result_t<Produce>>
+Task<Unwrapped<Result>> task_from(Realm& realm, const char* caller, Produce produce) {
+  auto state =
+      realm.make<BareState<Unwrapped<Result>>>(realm.pending_key, true);  // first, so a failure can be kept
+  if constexpr (Thenable<Result>) {
+    try {
+      return to_task(produce(), caller);
+    } catch (...) {
+      realm.reject(*state, std::current_exception());
+    }
+  } else {
+    resolve_with_result(realm, *state, produce);
+  }
+  return make_handle<true>(std::move(state));
+}
+
+}  // namespace detail
+
+/// Calls `callable(args...)` now, and keeps both alive until the coroutine that it returns has finished.
+/// This is how to start a capturing coroutine lambda.
+template <class F, class... Args>
+  requires Callback<F, std::decay_t<Args>...> && Thenable<detail::ResultOf<F, std::decay_t<Args>...>>
+auto spawn(F&& callable, Args&&... args) {
+  auto& realm = detail::current<detail::Realm>("spawn()");
+  return detail::mark_for<F, Args...>(
+      detail::invoke_kept(realm, std::forward<F>(callable), std::forward<Args>(args)...));
+}
+
+/// `co_await adopt(p)` at the end of a `void` coroutine takes the ticks of JavaScript's `return p`.
+template <Thenable H>
+auto adopt(H&& handle) {
+  auto& realm = detail::current<detail::Realm>("adopt()");
+  auto state = realm.make<detail::BareState<detail::ValueOf<H>>>(realm.pending_key, true);
+  state->flags.seamless = true;
+  realm.queue_microtask(detail::prepare_adoption(*state, handle));
+  return detail::mark_for<H>(detail::make_handle<true>(std::move(state)));
+}
+
+/// Keeps aborts away from a task, and lets an aborted coroutine await it: the way to clean up.
+template <Thenable H>
+auto shield(H&& handle, detail::Where where = detail::Where::current()) {
+  auto task = detail::to_task(std::forward<H>(handle), "shield()", where);
+  detail::Access::state(task)->flags.shielded = true;
+  return detail::mark_for<H>(std::move(task));
+}
+
+}  // namespace rondo

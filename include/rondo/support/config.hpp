@@ -1,0 +1,19 @@
+#pragma once
+
+#if __cplusplus < 202002L
+#error "rondo needs C++20; compile with -std=c++20."
+#endif
+
+#include <boost/config.hpp>
+#include <boost/version.hpp>
+
+#if BOOST_VERSION < 108100
+#error "rondo needs Boost 1.81 or later; on Debian 12, install libboost1.81-dev in place of libboost-dev."
+#endif
+
+// Marks the little state that is global, so that shared libraries built with -fvisibility=hidden
+// still agree on the current loop.
+#define RONDO_VISIBLE BOOST_SYMBOL_VISIBLE
+
+// Marks the rare branch of a hot function, to keep it out of the caller's instruction stream.
+#define RONDO_COLD [[gnu::cold, gnu::noinline]]
