@@ -1,0 +1,207 @@
+#pragma once
+
+#include <rondo/concurrency/event_emitter.hpp>
+#include <rondo/concurrency/with_timeout.hpp>
+#include <rondo/loop/executor.hpp>
+#include <stop_token>
+#include <vector>
+
+namespace rondo {
+
+namespace detail {
+
+/// A derived signal owns its sources, and they only list it, so one that nobody holds any more is freed.
+class SignalState : public std::enable_shared_from_this<SignalState> {
+ public:
+  using Pointer = std::shared_ptr<SignalState>;
+
+  SignalState() = default;
+  SignalState(const SignalState&) = delete;
+  SignalState& operator=(const SignalState&) = delete;
+  ~SignalState() { let_go_of_sources(); }
+
+  std::exception_ptr reason;
+  EventEmitter<std::exception_ptr> listeners;
+  std::shared_ptr<void> trigger;  // a timer or a stop callback
+
+  void follow(const Pointer& source) {
+    Edge& edge = *sources_.emplace_back(std::make_unique<Edge>());
+    edge.source = source;
+    edge.dependent = this;
+    source->dependents_.push_back(edge);
+  }
+
+  /// Marks this signal and all that derive from it, and then calls their listeners.
+  void abort(const std::exception_ptr& why) {
+    if (reason) return;
+    reason = why;
+    std::vector<Pointer> aborted{shared_from_this()};
+    for (std::size_t i = 0; i < aborted.size(); ++i) {
+      aborted[i]->dependents_.for_each([&](const Edge& edge) {
+        if (edge.dependent->reason) return;
+        edge.dependent->reason = why;
+        aborted.push_back(edge.dependent->shared_from_this());
+      });
+    }
+    for (const Pointer& signal : aborted) signal->notify();
+  }
+
+ private:
+  struct Edge : Link {
+    Pointer source;
+    SignalState* dependent = nullptr;
+  };
+
+  // Each listener is called once, so after one has thrown, emitting again goes on with the next.
+  void notify() {
+    for (;;) {
+      try {
+        listeners.emit(reason);
+        break;
+      } catch (...) {
+        if (!current_scheduler) throw;
+        Promise<>::reject(std::current_exception());
+      }
+    }
+    trigger.reset();
+    let_go_of_sources();
+  }
+
+  // In a loop, since a signal may be the last of a long line.
+  void let_go_of_sources() noexcept {
+    List<Edge> edges;
+    const auto take_edges = [&](SignalState& signal) {
+      for (auto& edge : std::exchange(signal.sources_, {})) {
+        edge->unlink();
+        edges.push_back(*edge.release());
+      }
+    };
+    take_edges(*this);
+    while (const std::unique_ptr<Edge> edge{edges.pop_front()}) {
+      if (edge->source.use_count() == 1) take_edges(*edge->source);
+    }
+  }
+
+  List<Edge> dependents_;
+  std::vector<std::unique_ptr<Edge>> sources_;
+};
+
+}  // namespace detail
+
+/// Tells any number of operations that they are to stop. Copies share one signal.
+/// Thread safety: one loop only; `from` brings a request over from other threads.
+class AbortSignal {
+ public:
+  /// A signal that is never aborted.
+  AbortSignal() : state_(std::make_shared<detail::SignalState>()) {}
+  AbortSignal(const AbortSignal&) = default;  // and no moves, so that a signal is never empty
+  AbortSignal& operator=(const AbortSignal&) = default;
+
+  /// A signal that is aborted with a `TimeoutError` after `limit`. Its timer goes with its last copy.
+  static AbortSignal timeout(Delay limit, detail::Where where = detail::Where::current()) {
+    const AbortSignal signal;
+    const auto fire = [state = std::weak_ptr(signal.state_), limit] {
+      if (const auto alive = state.lock()) alive->abort(detail::timeout_error(limit));
+    };
+    signal.state_->trigger = std::make_shared<detail::ScopedTimer>(set_timeout(fire, limit, where));
+    return signal;
+  }
+
+  /// A signal that is aborted with the reason of the first of `signals` that is.
+  static AbortSignal any(const std::vector<AbortSignal>& signals) {
+    for (const AbortSignal& source : signals) {
+      if (source.aborted()) return source;
+    }
+    const AbortSignal signal;
+    for (const AbortSignal& source : signals) signal.state_->follow(source.state_);
+    return signal;
+  }
+
+  template <std::same_as<AbortSignal>... More>
+  static AbortSignal any(const AbortSignal& first, const More&... more) {
+    return any(std::vector<AbortSignal>{first, more...});
+  }
+
+  /// A signal that is aborted, on the current loop, when any thread requests a stop through `token`.
+  /// Until then, or until its last copy goes, it keeps the loop running.
+  template <std::same_as<std::stop_token> Token>
+  static AbortSignal from(const Token& token) {
+    const AbortSignal signal;
+    auto forward = [loop = detail::hold_current_loop("AbortSignal::from()"),
+                    state = std::weak_ptr(signal.state_)] {
+      loop.require(boost::asio::execution::blocking.never).execute([state] {
+        if (const auto alive = state.lock()) alive->abort(detail::abort_error());
+      });
+    };
+    if (token.stop_requested()) {
+      signal.state_->abort(detail::abort_error());
+    } else if (token.stop_possible()) {
+      signal.state_->trigger =
+          std::make_shared<std::stop_callback<decltype(forward)>>(token, std::move(forward));
+    }
+    return signal;
+  }
+
+  bool aborted() const noexcept { return static_cast<bool>(state_->reason); }
+
+  /// Null until it is aborted.
+  std::exception_ptr reason() const noexcept { return state_->reason; }
+
+  void throw_if_aborted() const {
+    if (aborted()) std::rethrow_exception(reason());
+  }
+
+  /// Calls `listener(reason)`, or `listener()`, when the signal is aborted; at once if it has been.
+  /// The subscription keeps the signal alive. What a listener throws is reported as an unhandled rejection.
+  template <class F>
+    requires Callback<F, const std::exception_ptr&> || Callback<F>
+  Subscription on_abort(F&& listener) const {
+    auto call = [state = state_,
+                 listener = std::forward<F>(listener)](const std::exception_ptr& reason) mutable {
+      if constexpr (Callback<F>) {
+        return listener();
+      } else {
+        return listener(reason);
+      }
+    };
+    if (!aborted()) return state_->listeners.once(std::move(call));
+    static_cast<void>(detail::Repeatable<decltype(call), const std::exception_ptr&>(std::move(call))(reason()));
+    return {};
+  }
+
+ private:
+  friend class AbortController;
+
+  detail::SignalState::Pointer state_;
+};
+
+/// The right to abort one signal.
+class AbortController {
+ public:
+  const AbortSignal& signal() const noexcept { return signal_; }
+
+  /// Aborts the signal with an `AbortError`, and calls its listeners. Only the first call counts.
+  void abort() const { abort(detail::abort_error()); }
+
+  /// The same with `reason`: a `std::exception_ptr`, or any object that could be thrown.
+  template <class E>
+    requires std::copy_constructible<std::decay_t<E>>
+  void abort(E&& reason) const {
+    signal_.state_->abort(detail::to_exception(std::forward<E>(reason)));
+  }
+
+ private:
+  AbortSignal signal_;
+};
+
+/// Aborts a Task when `signal` is aborted, waits for it, and fails with the signal's reason. If the task still
+/// delivers a value or another error, that is the outcome. A Promise is only no longer waited for.
+template <Thenable H>
+auto with_signal(H&& handle, const AbortSignal& signal, detail::Where where = detail::Where::current()) {
+  using Relay = detail::Relay<detail::ValueOf<H>, Subscription>;
+  return detail::mark_for<H>(Relay::start(std::forward<H>(handle), "with_signal()", where, [&](Relay& relay) {
+    return signal.on_abort([&relay](const std::exception_ptr& reason) { relay.cut_short(reason); });
+  }));
+}
+
+}  // namespace rondo

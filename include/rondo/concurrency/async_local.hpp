@@ -1,0 +1,112 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <rondo/promise/keep_alive.hpp>
+#include <rondo/support/closure_guard.hpp>
+#include <vector>
+
+namespace rondo {
+namespace detail {
+
+/// The value of each `AsyncLocal` that has one. It never changes, so a child cannot affect its parent.
+class Locals final : public Context {
+ public:
+  Locals(const Context* parent, std::uint64_t key, std::shared_ptr<const void> value) {
+    if (parent) entries_ = static_cast<const Locals*>(parent)->entries_;
+    std::erase_if(entries_, [&](const Entry& entry) { return entry.key == key; });
+    entries_.push_back({key, std::move(value)});
+  }
+
+  // The loop only borrows the context from a job, which may be gone before its callback has quite returned.
+  ~Locals() override {
+    if (current_scheduler && current_scheduler->context == this) current_scheduler->context = nullptr;
+  }
+
+  static const void* find(std::uint64_t key) noexcept {
+    if (!current_scheduler || !current_scheduler->context) return nullptr;
+    for (const Entry& entry : static_cast<const Locals*>(current_scheduler->context)->entries_) {
+      if (entry.key == key) return entry.value.get();
+    }
+    return nullptr;
+  }
+
+  RONDO_VISIBLE static std::uint64_t next_key() noexcept {
+    static constinit std::atomic<std::uint64_t> last = 0;
+    return ++last;
+  }
+
+ private:
+  struct Entry {
+    std::uint64_t key;
+    std::shared_ptr<const void> value;
+  };
+
+  std::vector<Entry> entries_;
+};
+
+/// Makes a context current for a scope.
+class ContextScope {
+ public:
+  ContextScope(Scheduler& loop, Ref<Context> inner) noexcept
+      : loop_(loop), inner_(std::move(inner)), outer_(std::exchange(loop.context, inner_.get())) {}
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope() { loop_.context = outer_.get(); }
+
+ private:
+  Scheduler& loop_;
+  Ref<Context> inner_;
+  Ref<Context> outer_;
+};
+
+}  // namespace detail
+
+/// A value, such as a request's id, that follows the work which it was set for: across awaits, `then`,
+/// timers and Asio operations. Thread safety: one object may serve many loops, each with values of its own.
+template <std::move_constructible T>
+class AsyncLocal {
+ public:
+  AsyncLocal() = default;
+  AsyncLocal(const AsyncLocal&) = delete;
+  AsyncLocal& operator=(const AsyncLocal&) = delete;
+
+  /// Calls `callable(args...)` and returns its result. It, and all that it schedules, sees `value`.
+  template <class F, class... Args>
+    requires Callback<F, std::decay_t<Args>...>
+  auto run(T value, F&& callable, Args&&... args) const {
+    auto& realm = detail::current<detail::Realm>("AsyncLocal::run()");
+    const detail::ContextScope scope(
+        realm, detail::Ref<detail::Context>(
+                   new detail::Locals(realm.context, key_, std::make_shared<const T>(std::move(value)))));
+    if constexpr (Thenable<detail::ResultOf<F, std::decay_t<Args>...>>) {
+      return detail::mark_for<F, Args...>(
+          detail::invoke_kept(realm, std::forward<F>(callable), std::forward<Args>(args)...));
+    } else {
+      return std::invoke(callable, std::forward<Args>(args)...);
+    }
+  }
+
+  /// The value of the nearest enclosing `run`, or null. It is valid until the current callback or coroutine
+  /// ends.
+  const T* get() const noexcept { return static_cast<const T*>(detail::Locals::find(key_)); }
+
+ private:
+  std::uint64_t key_ = detail::Locals::next_key();
+};
+
+/// Wraps `callback` so that, whenever it is called on this loop, it sees the `AsyncLocal` values of now.
+/// For listeners and for plain Asio handlers, which otherwise see those of their caller.
+template <class F>
+  requires std::move_constructible<std::decay_t<F>>
+auto bind_context(F&& callback) {
+  detail::Ref context(detail::current<detail::Scheduler>("bind_context()").context);
+  return [context = std::move(context), callback = std::forward<F>(callback)]<class... Args>(
+             Args&&... args) mutable -> std::invoke_result_t<std::decay_t<F>&, Args...> {
+    const detail::ContextScope scope(detail::current<detail::Scheduler>("a callback from bind_context()"),
+                                     context);
+    return std::invoke(callback, std::forward<Args>(args)...);
+  };
+}
+
+}  // namespace rondo

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <rondo/concurrency/channel_core.hpp>
+
+namespace rondo {
+
+/// A bounded first-in, first-out queue between the tasks of one loop, with any number at either end.
+///
+/// No abort loses an item: one that a `receive` got but that nobody took from its Task goes back to the front.
+/// Destroying the channel fails its waiters with `ClosedError`. Thread safety: one loop only.
+template <std::move_constructible T>
+class Channel {
+ public:
+  using value_type = T;
+
+  /// With a capacity of zero, each sender waits for a receiver.
+  explicit Channel(std::size_t capacity) : core_(new detail::ChannelCore<T>(capacity)) {}
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel() { core_->close(true); }
+
+  /// Fulfilled once the channel has taken the item. Items keep the order of the calls, awaited or not.
+  /// Fails with `ClosedError` after `close`. If it is aborted first, the item is not sent.
+  Task<> send(T item) {
+    auto& realm = detail::current<detail::Realm>("send()");
+    if (core_->is_closed) return Task<>::reject(ClosedError("the channel is closed"));
+    Task<> sent = Task<>::resolve();  // made first, so that running out of memory sends nothing
+    return core_->offer(item) ? std::move(sent) : core_->senders.push_back(realm, std::move(item));
+  }
+
+  /// Sends `item` if that needs no waiting. Otherwise, or if the channel is closed, leaves it untouched.
+  [[nodiscard]] bool try_send(T&& item) { return !core_->is_closed && core_->offer(item); }
+  [[nodiscard]] bool try_send(const T& item) { return try_send(T(item)); }
+
+  /// Gives the next item, or `nullopt` once the channel is closed and empty.
+  Task<std::optional<T>> receive() {
+    return detail::Receive<T, std::index_sequence<0>, T>::start("receive()", *core_);
+  }
+
+  /// Gives the next item if one is there.
+  [[nodiscard]] std::optional<T> try_receive() {
+    std::optional<T> result;
+    if (core_->has_item()) core_->take_item([&](T&& item) { result.emplace(std::move(item)); });
+    return result;
+  }
+
+  /// Refuses further sends. Items sent before, and those whose senders still wait, can be received.
+  void close() {
+    if (!core_->receivers.empty())
+      detail::Realm::home_of(&core_->receivers.front().state(), "closing a Channel");
+    core_->close(false);
+  }
+
+  bool is_closed() const noexcept { return core_->is_closed; }
+  std::size_t size() const noexcept { return core_->buffer.size(); }
+  std::size_t capacity() const noexcept { return core_->capacity; }
+
+ private:
+  template <std::move_constructible... U>
+    requires(sizeof...(U) > 0)
+  friend Task<std::optional<std::variant<U...>>> select(Channel<U>&... channels);
+
+  detail::Ref<detail::ChannelCore<T>> core_;
+};
+
+}  // namespace rondo

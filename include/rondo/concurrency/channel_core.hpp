@@ -1,0 +1,210 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <rondo/concurrency/wait_list.hpp>
+#include <rondo/support/counted.hpp>
+
+namespace rondo::detail {
+
+/// A receiver's place in one channel's line. A `select` has one in each of its channels.
+template <class T>
+class ReceiverSlot : public Link {
+ public:
+  /// Takes the item and leaves every line. If that throws, nothing has changed.
+  virtual void deliver(Realm& realm, T&& item) = 0;
+  /// The slot is out of the line by now.
+  virtual void on_closed(bool is_destroyed) noexcept = 0;
+  virtual StateBase& state() noexcept = 0;
+
+ protected:
+  ~ReceiverSlot() = default;
+};
+
+/// What a `Channel` shares with the Tasks that have received from it.
+/// Receivers wait only while no item does, and senders only while the buffer is full.
+template <class T>
+class ChannelCore final : public Counted {
+ public:
+  explicit ChannelCore(std::size_t most_items) noexcept : capacity(most_items) {}
+
+  const std::size_t capacity;
+  std::deque<T> buffer;
+  WaitList<void, T> senders;
+  List<ReceiverSlot<T>> receivers;
+  std::uint64_t last_served = 0;  // for a fair select
+  bool is_closed = false;
+
+  bool has_item() const noexcept { return !buffer.empty() || !senders.empty(); }
+
+  /// Moves from `item` only if it can be sent without waiting.
+  BOOST_FORCEINLINE bool offer(T& item) {
+    if (!receivers.empty()) {
+      ReceiverSlot<T>& receiver = receivers.front();
+      receiver.deliver(Realm::home_of(&receiver.state(), "sending on a Channel"), std::move(item));
+    } else if (buffer.size() < capacity && senders.empty()) {
+      buffer.push_back(std::move(item));
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  /// Passes the next item to `take`, and removes it unless that throws. There must be one.
+  template <class Take>
+  BOOST_FORCEINLINE void take_item(Take take) {
+    if (!senders.empty() && buffer.size() <= capacity) admit_sender();
+    take(std::move(buffer.front()));
+    buffer.pop_front();
+  }
+
+  /// An item that was received, but that nobody took from the Task, is next in line again.
+  void give_back(T&& item) noexcept {
+    try {
+      Realm* const realm = receivers.empty() ? nullptr : Realm::if_home_of(receivers.front().state());
+      realm ? receivers.front().deliver(*realm, std::move(item)) : buffer.push_front(std::move(item));
+    } catch (...) {
+      Scheduler::print({std::current_exception(), {}});
+    }
+  }
+
+  void close(bool is_destroyed) noexcept {
+    is_closed = true;
+    while (ReceiverSlot<T>* receiver = receivers.pop_front()) receiver->on_closed(is_destroyed);
+    if (is_destroyed) senders.fail_all("the channel was destroyed");
+  }
+
+ private:
+  void admit_sender() {
+    Realm& realm = Realm::home_of(&senders.front(), "receiving from a Channel");
+    buffer.push_back(std::move(senders.front().payload));
+    realm.fulfil(*senders.pop_front());
+  }
+};
+
+template <class Derived, std::size_t index, class T>
+class ReceiveArm : public ReceiverSlot<T> {
+ public:
+  explicit ReceiveArm(ChannelCore<T>& from) noexcept : channel(&from) {}
+
+  void deliver(Realm& realm, T&& item) final {
+    self().template store<index>(std::move(item));
+    self().finish(realm);
+  }
+  void on_closed(bool is_destroyed) noexcept final { self().on_arm_closed(is_destroyed); }
+  StateBase& state() noexcept final { return self(); }
+
+  const Ref<ChannelCore<T>> channel;
+
+ protected:
+  ~ReceiveArm() = default;
+
+ private:
+  Derived& self() noexcept { return static_cast<Derived&>(*this); }
+};
+
+template <class Item, class Indices, class... T>
+class Receive;
+
+/// A Task for one item from one of several channels. `Item` is `T` itself, or a variant of them.
+template <class Item, std::size_t... index, class... T>
+class Receive<Item, std::index_sequence<index...>, T...> final
+    : public PooledState<Receive<Item, std::index_sequence<index...>, T...>, std::optional<Item>>,
+      public ReceiveArm<Receive<Item, std::index_sequence<index...>, T...>, index, T>... {
+  static constexpr bool is_variant = !(sizeof...(T) == 1 && (std::same_as<Item, T> && ...));
+
+ public:
+  BOOST_FORCEINLINE static Task<std::optional<Item>> start(const char* caller, ChannelCore<T>&... channels) {
+    auto& realm = current<Realm>(caller);
+    auto state = realm.make<Receive>(realm, channels...);
+    if ((channels.has_item() || ...)) {
+      state->take_ready_item(realm);
+    } else if ((channels.is_closed && ...)) {
+      state->emplace();
+      realm.fulfil(*state);
+    } else {
+      state->retain();
+      ((channels.is_closed ? void() : channels.receivers.push_back(state->template arm<index>())), ...);
+    }
+    return make_handle<true>(std::move(state));
+  }
+
+  Receive(Realm& realm, ChannelCore<T>&... channels) noexcept
+      : PooledState<Receive, std::optional<Item>>(realm.pending_key, true),
+        ReceiveArm<Receive, index, T>(channels)... {}
+
+  ~Receive() {
+    if (this->is_fulfilled() && !this->flags.taken && this->value) (give_back<index>(), ...);
+  }
+
+  StateBase* on_abort(Realm& realm) noexcept override {
+    leave_lines();
+    return StateBase::on_abort(realm);
+  }
+
+  template <std::size_t from, class Value>
+  void store(Value&& item) {
+    if constexpr (is_variant) {
+      this->emplace(std::in_place, std::in_place_index<from>, std::forward<Value>(item));
+    } else {
+      this->emplace(std::in_place, std::forward<Value>(item));
+    }
+  }
+
+  void finish(Realm& realm) noexcept {
+    realm.fulfil(*this);
+    leave_lines();
+  }
+
+  void on_arm_closed(bool is_destroyed) noexcept {
+    if (!is_destroyed && (arm<index>().is_linked() || ...)) return;
+    if (is_destroyed) {
+      fail_as_closed(*this, "the channel was destroyed");
+    } else if (Realm* realm = Realm::if_home_of(*this)) {
+      this->emplace();
+      realm->fulfil(*this);
+    }
+    this->flags.shielded = true;  // it is in no line that an abort could take it from
+    leave_lines();
+  }
+
+ private:
+  template <std::size_t which>
+  auto& arm() noexcept {
+    return static_cast<ReceiveArm<Receive, which, std::tuple_element_t<which, std::tuple<T...>>>&>(*this);
+  }
+
+  void leave_lines() noexcept {
+    ((arm<index>().is_linked() ? arm<index>().unlink() : void()), ...);
+    this->release();
+  }
+
+  // Of the channels that have an item, the one that was served longest ago.
+  BOOST_FORCEINLINE void take_ready_item(Realm& realm) {
+    std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
+    ((oldest = arm<index>().channel->has_item() ? std::min(oldest, arm<index>().channel->last_served) : oldest),
+     ...);
+    static_cast<void>((try_take<index>(realm, oldest) || ...));
+    realm.fulfil(*this);
+  }
+
+  template <std::size_t from>
+  BOOST_FORCEINLINE bool try_take(Realm& realm, std::uint64_t last_served) {
+    auto& channel = *arm<from>().channel;
+    if (!channel.has_item() || channel.last_served != last_served) return false;
+    channel.last_served = ++realm.births;
+    channel.take_item([this](auto&& item) { store<from>(std::forward<decltype(item)>(item)); });
+    return true;
+  }
+
+  template <std::size_t from>
+  void give_back() noexcept {
+    if constexpr (!is_variant) {
+      arm<from>().channel->give_back(std::move(*this->value));
+    } else if (auto* item = std::get_if<from>(&*this->value)) {
+      arm<from>().channel->give_back(std::move(*item));
+    }
+  }
+};
+
+}  // namespace rondo::detail

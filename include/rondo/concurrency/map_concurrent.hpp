@@ -1,0 +1,73 @@
+#pragma once
+
+#include <iterator>
+#include <rondo/concurrency/task_group.hpp>
+
+namespace rondo {
+namespace detail {
+
+template <class Range>
+using ItemOf = std::iter_value_t<decltype(std::ranges::begin(std::declval<Range&>()))>;
+
+template <class Item, class F>
+struct Mapping {
+  using Value = ValueOf<ResultOf<F, Item>>;
+  using Results = std::conditional_t<std::is_void_v<Value>, void, std::vector<Stored<Value>>>;
+
+  static Task<Results> run(std::vector<Item> items, std::size_t limit, F transform) {
+    Mapping mapping{items, transform, {}};
+    if constexpr (!std::is_void_v<Value>) mapping.values.resize(items.size());
+    co_await with_group([&](TaskGroup& group) {
+      for (std::size_t i = 0; i < limit && mapping.next < items.size(); ++i) group.add(mapping.work(group));
+    });
+    if constexpr (!std::is_void_v<Value>) {
+      Results results;
+      results.reserve(items.size());
+      for (auto& value : mapping.values) results.push_back(std::move(value.value()));
+      co_return results;
+    }
+  }
+
+  Task<> work(const TaskGroup& group) {
+    while (next < items.size()) {
+      if (group.is_aborting()) co_await fail(abort_error());
+      const std::size_t index = next++;
+      if constexpr (std::is_void_v<Value>) {
+        co_await propagate(transform(std::move(items[index])));
+      } else {
+        Value value = co_await propagate(transform(std::move(items[index])));
+        values[index].emplace(std::move(value));
+      }
+    }
+  }
+
+  std::vector<Item>& items;
+  F& transform;
+  std::vector<std::optional<Stored<Value>>> values;
+  std::size_t next = 0;
+};
+
+}  // namespace detail
+
+/// Calls `transform(item)` for each item, with at most `limit` unfinished at a time, and gives the values in
+/// the order of the items. The first failure aborts the rest, as in a group. The items are copied first, or
+/// moved if the range is a temporary container.
+template <class Range, class F>
+  requires Callback<F, detail::ItemOf<Range>> && Thenable<detail::ResultOf<F, detail::ItemOf<Range>>>
+auto map_concurrent(Range&& range, std::size_t limit, F&& transform) {
+  using Item = detail::ItemOf<Range>;
+  if (limit == 0) detail::misuse("map_concurrent() needs a limit of at least 1");
+  std::vector<Item> items;
+  for (auto&& item : range) {
+    constexpr bool owns_items = !std::is_reference_v<Range> && requires { typename Range::allocator_type; };
+    if constexpr (owns_items) {
+      items.push_back(std::move(item));
+    } else {
+      items.push_back(std::forward<decltype(item)>(item));
+    }
+  }
+  return detail::mark_for<F>(
+      detail::Mapping<Item, std::decay_t<F>>::run(std::move(items), limit, std::forward<F>(transform)));
+}
+
+}  // namespace rondo

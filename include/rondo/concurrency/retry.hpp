@@ -1,0 +1,68 @@
+#pragma once
+
+#include <algorithm>
+#include <boost/container_hash/hash.hpp>
+#include <rondo/loop/timers.hpp>
+
+namespace rondo {
+
+/// How `retry` backs off. The pause after the nth failure is `first_delay * factor^(n-1)`, at most
+/// `longest_delay`, less a random share of up to `jitter`.
+struct RetryOptions {
+  int attempts = 3;
+  Delay first_delay = std::chrono::milliseconds(100);
+  double factor = 2;
+  Delay longest_delay = std::chrono::seconds(30);
+  double jitter = 0.5;
+  /// Whether an error is worth another attempt; null means that every one is.
+  bool (*should_retry)(const std::exception_ptr&) = nullptr;
+};
+
+namespace detail {
+
+/// In [0, 1), and different for each call and process. On the simulated clock it is repeatable instead.
+inline double random_share(Phases& loop) noexcept {
+  constexpr std::size_t steps = 1 << 20;
+  std::size_t hash = 0;
+  boost::hash_combine(hash, loop.clock.now().time_since_epoch().count());
+  boost::hash_combine(hash, ++loop.births);
+  return static_cast<double>(hash % steps) / steps;
+}
+
+template <class T, class F>
+Task<T> retry_loop(F attempt, RetryOptions options) {
+  const std::chrono::duration<double, std::milli> longest = options.longest_delay.duration();
+  auto pause = std::min<std::remove_const_t<decltype(longest)>>(options.first_delay.duration(), longest);
+  for (int number = 1;; ++number) {
+    Task<T> task = task_from(Frame::home(), "retry()", [&] {
+      if constexpr (std::invocable<F&>) {
+        return attempt();
+      } else {
+        return spawn(std::ref(attempt), number);
+      }
+    });
+    Settled<T> outcome = co_await task.settled();
+    if (outcome || number == options.attempts || is_abort(outcome.error()) ||
+        (options.should_retry && !options.should_retry(outcome.error()))) {
+      co_return static_cast<T>(std::move(outcome).value());
+    }
+    co_await delay(pause * (1 - (options.jitter * random_share(Phases::of(Frame::home())))));
+    pause = std::min(pause * options.factor, longest);
+  }
+}
+
+}  // namespace detail
+
+/// Calls `attempt()`, or `attempt(number)` counting from 1, until its Task or Promise is fulfilled, and gives
+/// that value or the last error. An abort is never retried.
+template <class F>
+  requires Thenable<detail::ValueResult<F, int>>
+auto retry(F&& attempt, RetryOptions options = {}) {
+  if (options.attempts < 1) detail::misuse("retry() needs at least one attempt");
+  if (!(options.factor >= 1)) detail::misuse("retry() needs a factor of at least 1");
+  if (!(options.jitter >= 0 && options.jitter <= 1)) detail::misuse("retry() needs a jitter from 0 to 1");
+  using T = detail::ValueOf<detail::ValueResult<F, int>>;
+  return detail::mark_for<F>(detail::retry_loop<T, std::decay_t<F>>(std::forward<F>(attempt), options));
+}
+
+}  // namespace rondo

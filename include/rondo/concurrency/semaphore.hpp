@@ -1,0 +1,105 @@
+#pragma once
+
+#include <optional>
+#include <rondo/concurrency/wait_list.hpp>
+#include <rondo/support/counted.hpp>
+
+namespace rondo {
+
+/// Limits how many tasks do something at once. Waiters are served strictly in order of arrival.
+/// Destroying it fails them with `ClosedError`; permits may outlive it. Thread safety: one loop only.
+class Semaphore {
+  struct Core;
+
+ public:
+  /// Gives its place back when it is destroyed, even in a Task that nobody awaited.
+  class [[nodiscard]] Permit {
+   public:
+    Permit() = default;
+    Permit(Permit&&) noexcept = default;
+    Permit& operator=(Permit other) noexcept {
+      std::swap(core_, other.core_);
+      return *this;
+    }
+    ~Permit() { release(); }
+
+    /// Gives the place back early.
+    inline void release() noexcept;
+
+    explicit operator bool() const noexcept { return static_cast<bool>(core_); }
+
+   private:
+    friend Semaphore;
+    inline explicit Permit(Core& core) noexcept;
+
+    detail::Ref<Core> core_;
+  };
+
+  explicit Semaphore(std::size_t permits) : core_(new Core) {
+    if (permits == 0) detail::misuse("a Semaphore needs at least one permit, or nothing could ever acquire it");
+    core_->available = permits;
+  }
+  Semaphore(const Semaphore&) = delete;
+  Semaphore& operator=(const Semaphore&) = delete;
+  ~Semaphore() { core_->waiters.fail_all("the semaphore or mutex was destroyed"); }
+
+  /// Waits for a permit.
+  [[nodiscard]] Task<Permit> acquire() {
+    auto& realm = detail::current<detail::Realm>("acquire()");
+    if (!core_->waiters.empty()) detail::Realm::home_of(&core_->waiters.front(), "a Semaphore or Mutex");
+    Task<Permit> task = core_->waiters.push_back(realm);
+    core_->serve();
+    return task;
+  }
+
+  /// Gives a permit if one is free and nobody waits.
+  std::optional<Permit> try_acquire() {
+    if (core_->available == 0 || !core_->waiters.empty()) return std::nullopt;
+    return Permit(*core_);
+  }
+
+  std::size_t available() const noexcept { return core_->available; }
+
+ private:
+  struct Core final : detail::Counted {
+    void serve() noexcept {
+      while (available != 0 && !waiters.empty()) {
+        detail::Realm* const realm = detail::Realm::if_home_of(waiters.front());
+        if (!realm) return;
+        const auto wait = waiters.pop_front();
+        wait->emplace(Permit(*this));
+        realm->fulfil(*wait);
+      }
+    }
+
+    std::size_t available = 0;
+    detail::WaitList<Permit> waiters;
+  };
+
+  detail::Ref<Core> core_;
+};
+
+inline Semaphore::Permit::Permit(Core& core) noexcept : core_(&core) { --core.available; }
+
+inline void Semaphore::Permit::release() noexcept {
+  if (const auto core = std::move(core_)) {
+    ++core->available;
+    core->serve();
+  }
+}
+
+/// Keeps other tasks out across awaits: a fair semaphore of one. It is not recursive.
+class Mutex {
+ public:
+  using Guard = Semaphore::Permit;
+
+  /// Waits for the lock, which is held until the guard is destroyed.
+  [[nodiscard]] Task<Guard> lock() { return semaphore_.acquire(); }
+  std::optional<Guard> try_lock() { return semaphore_.try_acquire(); }
+  bool is_locked() const noexcept { return semaphore_.available() == 0; }
+
+ private:
+  Semaphore semaphore_{1};
+};
+
+}  // namespace rondo

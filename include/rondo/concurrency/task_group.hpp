@@ -1,0 +1,219 @@
+#pragma once
+
+#include <optional>
+#include <rondo/promise/task.hpp>
+#include <vector>
+
+namespace rondo {
+
+/// What a group does when one of its children fails.
+enum class OnFailure : std::uint8_t {
+  /// Abort the body and the other children, and fail with the error.
+  abort,
+  /// Give the error to the unhandled-rejection hook, or print it, and go on: for servers.
+  report,
+};
+
+namespace detail {
+
+/// Watches the members of a group, the body among them, and settles once none is left.
+class Group : public AbortFan {
+ public:
+  bool is_aborting() const noexcept { return is_aborting_; }
+  std::size_t children() const noexcept { return children_; }
+
+  Realm& open_home(const char* caller) const {
+    Realm& realm = Realm::home_of(&output_, caller);
+    if (!output_.is_pending()) misuse(caller, " was used on a TaskGroup that has finished");
+    return realm;
+  }
+
+  /// Adds what `start` returns. If it throws, nothing is added.
+  template <class Start>
+  void add(const char* caller, bool is_body, Start start) {
+    Realm& realm = open_home(caller);
+    auto* member = realm.pool.create<Member>(realm, *this);
+    const ScopeExit free_unless_added([&] {
+      if (member) BlockPool::destroy(member);
+    });
+    const auto& handle = start();
+    StateBase* const state = Access::state(handle);
+    check_consumable(state, caller);
+    consume(*state);
+    member->state = Ref(state);
+    members_.push_back(*member);
+    is_body ? void(body_ = member->state) : void(++children_);
+    realm.subscribe(*std::exchange(member, nullptr), *state);
+    if (is_aborting_ && state->flags.is_task) realm.abort(*state);
+  }
+
+  void abort_members(Realm& realm) noexcept {
+    if (!std::exchange(is_aborting_, true)) realm.spread_abort(*this, output_);
+  }
+
+  void abort_children(Realm& realm) noexcept final {
+    members_.for_each([&](Member& member) {
+      if (member.state->flags.is_task) realm.abort(*member.state);
+    });
+  }
+
+ protected:
+  Group(StateBase& output, OnFailure on_failure) noexcept : output_(output), on_failure_(on_failure) {}
+  ~Group() = default;
+
+  virtual void settle_as_body(Realm& realm, StateBase& body) noexcept = 0;
+
+ private:
+  struct Membership : Link {};
+
+  struct Member final : Waiter, Membership {
+    Member(Realm& realm, Group& of) noexcept : Waiter(realm.context), group(of), output(&of.output_) {}
+
+    void run(Scheduler& scheduler) override {
+      Membership::unlink();
+      group.on_finished(Realm::of(scheduler), *take_source());
+      BlockPool::destroy(this);
+    }
+    void discard() noexcept override {
+      Membership::unlink();
+      take_source();
+      BlockPool::destroy(this);
+    }
+    StateBase* product() noexcept override { return output.get(); }
+
+    Group& group;
+    Ref<StateBase> output;
+    Ref<StateBase> state;
+  };
+
+  void on_finished(Realm& realm, const StateBase& member) noexcept {
+    const bool is_body = &member == body_.get();
+    if (!is_body) --children_;
+    if (member.is_rejected()) on_failed(realm, *member.failure, is_body);
+    if (members_.empty()) settle(realm);
+  }
+
+  void on_failed(Realm& realm, Failure& failure, bool is_body) noexcept {
+    if (is_abort(failure.error())) {
+      is_incomplete_ = is_incomplete_ || output_.flags.aborted || (is_body && !is_aborting_);
+      if (is_body) abort_members(realm);
+      return;
+    }
+    try {
+      if (on_failure_ == OnFailure::report && !is_body) return realm.report_and_go_on(failure.report());
+      first_failure_ ? later_errors_.push_back(failure.error()) : void(first_failure_ = Ref(&failure));
+    } catch (const std::bad_alloc&) {
+      Scheduler::print({failure.error(), {}});
+    }
+    if (first_failure_) abort_members(realm);
+  }
+
+  void settle(Realm& realm) noexcept {
+    const Ref<StateBase> body = std::move(body_);
+    if (!first_failure_)
+      return is_incomplete_ ? realm.pass_failure(output_, nullptr) : settle_as_body(realm, *body);
+    if (later_errors_.empty()) return realm.reject(output_, std::move(first_failure_));
+    try {
+      later_errors_.insert(later_errors_.begin(), first_failure_->error());
+      realm.reject(output_, std::make_exception_ptr(AggregateError(std::move(later_errors_))));
+    } catch (const std::bad_alloc&) {
+      realm.reject(output_, std::move(first_failure_));
+    }
+  }
+
+  StateBase& output_;
+  List<Member, Membership> members_;
+  Ref<StateBase> body_;
+  Ref<Failure> first_failure_;
+  std::vector<std::exception_ptr> later_errors_;
+  std::size_t children_ = 0;
+  OnFailure on_failure_;
+  bool is_aborting_ = false;
+  bool is_incomplete_ = false;  // an abort from outside the group cut some of its work short
+};
+
+template <class T>
+class GroupState final : public PooledState<GroupState<T>, T>, public Group {
+ public:
+  GroupState(Realm& realm, OnFailure on_failure) noexcept
+      : PooledState<GroupState, T>(realm.pending_key, true), Group(*this, on_failure) {}
+
+  StateBase* on_abort(Realm& realm) noexcept override {
+    abort_members(realm);
+    return nullptr;
+  }
+
+ private:
+  // A body can be rejected here only by the group's own `abort`.
+  void settle_as_body(Realm& realm, StateBase& body) noexcept override {
+    std::is_void_v<T> ? realm.fulfil(*this) : settle_as<true>(realm, *this, &body);
+  }
+};
+
+}  // namespace detail
+
+/// The children of one `with_group` call. It exists until they have all finished.
+class TaskGroup {
+ public:
+  template <class T>
+  explicit TaskGroup(detail::GroupState<T>& state) noexcept : group_(state), alive_(&state) {}
+  TaskGroup(const TaskGroup&) = delete;
+  TaskGroup& operator=(const TaskGroup&) = delete;
+
+  /// Starts `callable(args...)` as a child, and keeps both alive until it has finished.
+  /// If the group is being aborted, so is the child.
+  template <class F, class... Args>
+    requires Callback<F, std::decay_t<Args>...> && Thenable<detail::ResultOf<F, std::decay_t<Args>...>>
+  void spawn(F&& callable, Args&&... args) {
+    group_.add("spawn()", false,
+               [&] { return rondo::spawn(std::forward<F>(callable), std::forward<Args>(args)...); });
+  }
+
+  /// Makes a running Task a child. A Promise is waited for too, but cannot be aborted.
+  template <Thenable H>
+  void add(H&& handle) {
+    group_.add("add()", false, [&]() -> const H& { return handle; });
+  }
+
+  /// Aborts the body and every child. This is no failure: a `void` group then ends normally.
+  void abort() { group_.abort_members(group_.open_home("abort()")); }
+
+  bool is_aborting() const noexcept { return group_.is_aborting(); }
+
+  /// The number of children that have not finished.
+  std::size_t size() const noexcept { return group_.children(); }
+
+ private:
+  detail::Group& group_;
+  detail::Ref<detail::StateBase> alive_;
+};
+
+/// Calls `body(group)`, which may be a coroutine, and finishes with its value once it and every child have
+/// finished. If one member fails, the result is its error; if several do, an `AggregateError`.
+///
+/// Children may borrow from the caller and from `body`'s captures, but not from `body`'s locals, which die
+/// when it returns.
+template <Callback<TaskGroup&> Body>
+auto with_group(OnFailure on_failure, Body&& body) {
+  using Result = detail::ResultOf<Body, TaskGroup&>;
+  using T = detail::Unwrapped<Result>;
+  auto& realm = detail::current<detail::Realm>("with_group()");
+  auto open = [&realm, on_failure, body = std::forward<Body>(body),
+               group = std::unique_ptr<TaskGroup>()]() mutable {
+    auto state = realm.make<detail::GroupState<T>>(realm, on_failure);
+    group = std::make_unique<TaskGroup>(*state);
+    state->add("with_group()", true, [&] {
+      return detail::task_from(realm, "with_group()", [&] { return std::invoke(body, *group); });
+    });
+    return detail::make_handle<true>(std::move(state));
+  };
+  return detail::mark_for<Body>(detail::invoke_kept(realm, std::move(open)));
+}
+
+/// A group in which the first failure aborts the rest.
+template <Callback<TaskGroup&> Body>
+auto with_group(Body&& body) {
+  return rondo::with_group(OnFailure::abort, std::forward<Body>(body));
+}
+
+}  // namespace rondo

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <rondo/threads/port_core.hpp>
+
+namespace rondo {
+
+/// How many messages may be on their way in one direction before senders wait.
+inline constexpr std::size_t default_message_capacity = 16384;
+
+/// One end of a `MessageChannel`: it sends `Out` and receives `In`. Destroying it closes it.
+///
+/// While it listens or waits, it keeps its loop running, unless the other end is closed or on the same loop.
+/// Thread safety: move it to any thread before its first use; from then on only that loop may use it.
+template <std::move_constructible Out, std::move_constructible In = Out>
+class MessagePort {
+  using Core = detail::PortCore<Out, In>;
+
+ public:
+  MessagePort() = default;
+  explicit MessagePort(detail::Ref<Core> core) noexcept : core_(std::move(core)) {}
+  MessagePort(MessagePort&&) noexcept = default;
+  MessagePort& operator=(MessagePort other) noexcept {
+    std::swap(core_, other.core_);
+    return *this;
+  }
+  ~MessagePort() { close(); }
+
+  /// Moves `message` to the other end, where it arrives as a task of its own. Messages keep the order of the
+  /// calls. The Task waits while the channel is full, and fails with `ClosedError` if either end is closed.
+  Task<> post_message(Out message) {
+    auto& loop = enter("post_message()");
+    return core_->post(loop, std::move(message));
+  }
+
+  /// Calls `listener(message)` for each message, earlier ones included, in place of any earlier listener.
+  template <Callback<In> F>
+  void on_message(F&& listener) {
+    struct Listener final : Core::Listener {
+      explicit Listener(F&& given) : callback(std::forward<F>(given)) {}
+      void call(In&& message) override { static_cast<void>(callback(std::move(message))); }
+      detail::Repeatable<F, In> callback;
+    };
+    enter("on_message()");
+    core_->listen(detail::Ref<typename Core::Listener>(new Listener(std::forward<F>(listener))));
+  }
+
+  /// In place of a listener: gives the next message, or `nullopt` once the channel is closed and empty.
+  Task<std::optional<In>> receive(detail::Where where = detail::Where::current()) {
+    enter("receive()");
+    return core_->receive(where);
+  }
+
+  /// Calls `listener` in the close phase, once this end is closed, or the other is and its messages are
+  /// handled.
+  template <Callback F>
+  void on_close(F&& listener) {
+    enter("on_close()");
+    core_->on_close(detail::SharedCallable<std::decay_t<F>>(std::forward<F>(listener)));
+  }
+
+  /// Ends both directions. What this end has sent is still delivered.
+  void close() noexcept {
+    if (core_) core_->close();
+  }
+
+ private:
+  detail::LoopCore& enter(const char* caller) const {
+    if (!core_) detail::misuse(caller, " was used on an empty MessagePort: it was moved from");
+    return core_->enter(caller);
+  }
+
+  detail::Ref<Core> core_;
+};
+
+/// Two connected ports, for one loop or for two threads. `port1` sends `A`, and `port2` sends `B`.
+template <std::move_constructible A, std::move_constructible B = A>
+class MessageChannel {
+ public:
+  explicit MessageChannel(std::size_t capacity = default_message_capacity) {
+    if (capacity == 0) detail::misuse("a MessageChannel needs a capacity of at least 1");
+    const auto duplex = std::make_shared<detail::Duplex<A, B>>(capacity);
+    port1 = MessagePort<A, B>(
+        detail::Ref(new detail::PortCore<A, B>(duplex, 0, duplex->from_first, duplex->from_second)));
+    port2 = MessagePort<B, A>(
+        detail::Ref(new detail::PortCore<B, A>(duplex, 1, duplex->from_second, duplex->from_first)));
+  }
+
+  MessagePort<A, B> port1;
+  MessagePort<B, A> port2;
+};
+
+}  // namespace rondo

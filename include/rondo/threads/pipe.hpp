@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <rondo/loop/executor.hpp>
+#include <vector>
+
+namespace rondo::detail {
+
+/// One end of a message channel, as the other end sees it.
+class PortEnd {
+ public:
+  /// There are messages, or room for some, or the other end has closed. Called on this end's loop.
+  virtual void on_news() = 0;
+
+ protected:
+  ~PortEnd() = default;
+};
+
+/// The lock that the two ends of a message channel share, and their means to wake each other.
+struct Junction : std::enable_shared_from_this<Junction> {
+  struct Side {
+    std::optional<LoopExecutor> loop;  // from the port's first use
+    PortEnd* end = nullptr;            // only that loop may follow it
+    bool is_closed = false;
+    bool wants_news = false;  // cleared by the one who wakes it, so that wake-ups come in batches
+  };
+
+  std::mutex mutex;
+  std::array<Side, 2> sides;
+
+  /// Tells side `index` that something has changed, and unlocks.
+  void notify(std::size_t index, std::unique_lock<std::mutex> lock) {
+    Side& side = sides[index];
+    if (side.is_closed || !side.loop) return;
+    if (side.loop->running_in_this_thread()) {
+      lock.unlock();
+      return side.end->on_news();
+    }
+    if (!side.wants_news) return;
+    const LoopExecutor loop = side.loop->require(boost::asio::execution::blocking.never);
+    side.wants_news = false;
+    lock.unlock();
+    loop.execute([self = shared_from_this(), &side] {
+      if (side.end) side.end->on_news();
+    });
+  }
+};
+
+/// One direction of a message channel. The junction's mutex guards it.
+template <class T>
+struct Pipe {
+  explicit Pipe(std::size_t most_messages) noexcept : capacity(most_messages) {}
+
+  const std::size_t capacity;
+  std::vector<T> messages;
+  std::size_t unacknowledged = 0;  // sent, and not yet known to have been handled
+  bool is_sender_waiting = false;
+};
+
+/// Both directions: side 0 sends `A`, and side 1 sends `B`.
+template <class A, class B>
+struct Duplex : Junction {
+  explicit Duplex(std::size_t capacity) noexcept : from_first(capacity), from_second(capacity) {}
+
+  Pipe<A> from_first;
+  Pipe<B> from_second;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,231 @@
+#pragma once
+
+#include <rondo/concurrency/channel.hpp>
+#include <rondo/concurrency/relay.hpp>
+#include <rondo/loop/microtasks.hpp>
+#include <rondo/threads/pipe.hpp>
+
+namespace rondo::detail {
+
+/// The side of a `MessagePort` that belongs to one loop.
+template <class Out, class In>
+class PortCore final : public Counted, public PortEnd {
+ public:
+  PortCore(std::shared_ptr<Junction> junction, std::size_t side, Pipe<Out>& out, Pipe<In>& in) noexcept
+      : junction_(std::move(junction)), side_(side), out_(out), in_(in) {}
+
+  /// Ties the port to the current loop, or checks that it is.
+  BOOST_FORCEINLINE LoopCore& enter(const char* caller) {
+    auto& loop = current<LoopCore>(caller);
+    if (home_ != &loop) [[unlikely]]
+      bind(loop, caller);
+    return loop;
+  }
+
+  Task<> post(Realm& realm, Out&& message) {
+    Task<> sent = Task<>::resolve();
+    std::unique_lock lock(junction_->mutex);
+    if (self().is_closed || peer().is_closed) {
+      lock.unlock();
+      return Task<>::reject(ClosedError("the message port is closed"));
+    }
+    if (senders_.empty() && out_.unacknowledged < out_.capacity) [[likely]] {
+      push(std::move(message));
+      junction_->notify(1 - side_, std::move(lock));
+      return sent;
+    }
+    lock.unlock();
+    const bool is_first_to_wait = senders_.empty();
+    sent = senders_.push_back(realm, std::move(message));
+    if (is_first_to_wait) on_news();
+    return sent;
+  }
+
+  /// The listener may be replaced, or the port closed, while it runs.
+  struct Listener : Counted {
+    virtual void call(In&& message) = 0;
+  };
+
+  void listen(Ref<Listener> listener) {
+    if (inbox_) misuse("a port takes either on_message() or receive(), not both");
+    listener_ = std::move(listener);
+    context_ = Ref(home_->context);
+    on_news();
+  }
+
+  Task<std::optional<In>> receive(Where where) {
+    if (listener_) misuse("a port takes either on_message() or receive(), not both");
+    if (!inbox_) inbox_.emplace(0);
+    if (has_ended_) inbox_->close();
+    using Waiting = Relay<std::optional<In>, ReceiverGuard>;
+    return Waiting::start(inbox_->receive(), "receive()", where,
+                          [this](Waiting& /*relay*/) { return ReceiverGuard(*this); });
+  }
+
+  void on_close(std::function<void()> listener) {
+    close_listener_ = std::move(listener);
+    on_news();
+  }
+
+  /// Messages whose senders still wait fail; those that were sent are still delivered to the other end.
+  void close() noexcept {
+    const Ref<PortCore> alive(this);
+    const auto home = home_ ? home_->shared_from_this() : nullptr;
+    const bool is_outside = home && current_scheduler != home_;
+    std::optional<LoopCore::Scope> scope;
+    if (is_outside) scope.emplace(*home);
+    std::unique_lock lock(junction_->mutex);
+    if (std::exchange(self().is_closed, true)) return;
+    self().end = nullptr;
+    junction_->notify(1 - side_, std::move(lock));
+    senders_.fail_all("the message port is closed");
+    end_input();
+    hold_.reset();
+    if (is_outside && !home->is_closed() && inbox_) home->wake();
+  }
+
+  void on_news() override {
+    const Ref<PortCore> alive(this);
+    if (home_->is_closed()) return;
+    std::unique_lock lock(junction_->mutex);
+    if (self().is_closed) return;
+    const bool is_peer_closed = peer().is_closed;
+    const bool is_peer_remote = !is_peer_closed && !(peer().loop && peer().loop->running_in_this_thread());
+    const std::size_t admitted = admit_senders();
+    const bool wakes_peer = acknowledge() || admitted != 0;
+    const std::size_t available = (batch_.size() - cursor_) + in_.messages.size();
+    self().wants_news = true;
+    out_.is_sender_waiting = !senders_.empty();
+    wakes_peer ? junction_->notify(1 - side_, std::move(lock)) : lock.unlock();
+
+    if (is_peer_closed) senders_.fail_all("the message port is closed");
+    schedule_deliveries(available, is_peer_closed);
+    const bool needs_loop =
+        is_peer_remote && (listener_ || close_listener_ || receivers_ != 0 || !senders_.empty());
+    if (needs_loop != hold_.has_value()) needs_loop ? void(hold_ = hold_current_loop("a port")) : hold_.reset();
+  }
+
+ private:
+  class ReceiverGuard {
+   public:
+    explicit ReceiverGuard(PortCore& port) : port_(&port) {
+      ++port.receivers_;
+      port.on_news();
+    }
+    ReceiverGuard(ReceiverGuard&&) noexcept = default;
+    ~ReceiverGuard() {
+      if (port_ && --port_->receivers_ == 0 && !port_->close_listener_ && port_->senders_.empty())
+        port_->hold_.reset();
+    }
+
+   private:
+    Ref<PortCore> port_;
+  };
+
+  Junction::Side& self() const noexcept { return junction_->sides[side_]; }
+  Junction::Side& peer() const noexcept { return junction_->sides[1 - side_]; }
+
+  void bind(LoopCore& loop, const char* caller) {
+    if (home_)
+      misuse(caller,
+             " was used on a MessagePort of another loop; a port stays with the first loop that uses it");
+    std::unique_lock lock(junction_->mutex);
+    home_ = &loop;
+    self().loop.emplace(loop.shared_from_this());
+    if (!self().is_closed) self().end = this;
+    if (peer().loop && peer().loop->running_in_this_thread()) junction_->notify(1 - side_, std::move(lock));
+  }
+
+  void push(Out&& message) {
+    out_.messages.push_back(std::move(message));
+    ++out_.unacknowledged;
+  }
+
+  std::size_t admit_senders() {
+    std::size_t count = 0;
+    for (; !senders_.empty() && out_.unacknowledged < out_.capacity && !peer().is_closed; ++count) {
+      push(std::move(senders_.front().payload));
+      home_->fulfil(*senders_.pop_front());
+    }
+    return count;
+  }
+
+  /// Returns whether the sender waits for the room that this has made.
+  bool acknowledge() noexcept {
+    if (handled_ == 0) return false;
+    in_.unacknowledged -= std::exchange(handled_, 0);
+    return std::exchange(in_.is_sender_waiting, false);
+  }
+
+  void schedule_deliveries(std::size_t available, bool is_peer_closed) {
+    const bool ends = is_peer_closed && available == 0 && !has_ended_;
+    const std::size_t wanted = ends ? 1 : std::min(available, listener_ ? available : receivers_);
+    for (; scheduled_ < wanted; ++scheduled_) {
+      Job* const job = home_->pool.create<CallbackJob<Delivery>>(context_.get(), Delivery{Ref(this), ends});
+      home_->queue_task(*job);
+    }
+  }
+
+  struct Delivery {
+    Ref<PortCore> port;
+    bool is_end;
+
+    void operator()() const { port->deliver(is_end); }
+  };
+
+  void deliver(bool is_end) {
+    --scheduled_;
+    const ScopeExit go_on([this] {
+      if (scheduled_ == 0 || 2 * handled_ >= in_.capacity) on_news();
+    });
+    if (has_ended_) return;
+    if (is_end) return end_input();
+    if (cursor_ == batch_.size() && !take_batch()) return;
+    if (const auto listener = listener_) {
+      ++handled_;
+      In message = std::move(batch_[cursor_++]);
+      listener->call(std::move(message));
+    } else if (inbox_ && inbox_->try_send(std::move(batch_[cursor_]))) {
+      ++handled_;
+      ++cursor_;
+    }
+  }
+
+  bool take_batch() {
+    batch_.clear();
+    cursor_ = 0;
+    const std::lock_guard lock(junction_->mutex);
+    batch_.swap(in_.messages);
+    return !batch_.empty();
+  }
+
+  void end_input() {
+    has_ended_ = true;
+    listener_.reset();
+    context_.reset();
+    if (inbox_) inbox_->close();
+    if (auto listener = std::exchange(close_listener_, nullptr); listener && home_ && !home_->is_closed()) {
+      home_->queue_close_callback(make_job(*home_, std::move(listener), Where()));
+    }
+  }
+
+  std::shared_ptr<Junction> junction_;
+  std::size_t side_;
+  Pipe<Out>& out_;
+  Pipe<In>& in_;
+  LoopCore* home_ = nullptr;  // the junction keeps it
+  std::optional<LoopExecutor> hold_;
+  WaitList<void, Out> senders_;
+  std::vector<In> batch_;
+  std::size_t cursor_ = 0;
+  std::size_t scheduled_ = 0;
+  std::size_t handled_ = 0;
+  std::size_t receivers_ = 0;
+  Ref<Listener> listener_;
+  Ref<Context> context_;
+  std::function<void()> close_listener_;
+  std::optional<Channel<In>> inbox_;  // brings the line of receivers, and takes back what they do not keep
+  bool has_ended_ = false;
+};
+
+}  // namespace rondo::detail
