@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS include/rondo/version.hpp rondo_version REGEX "^#define RONDO_VERSION_")
+list(TRANSFORM rondo_version REPLACE "^.* " "")
+list(JOIN rondo_version "." rondo_version)
+project(rondo VERSION ${rondo_version} DESCRIPTION "JavaScript's event loop for C++20, on Boost.Asio" LANGUAGES CXX)
+
+find_package(Threads REQUIRED)
+if(NOT TARGET Boost::headers)
+  find_package(Boost 1.81 CONFIG QUIET)
+  if(NOT Boost_FOUND)
+    message(FATAL_ERROR "rondo needs Boost 1.81 or later (versions found: '${Boost_CONSIDERED_VERSIONS}'). "
+                        "On Debian 12, install libboost1.81-dev in place of libboost-dev.")
+  endif()
+endif()
+
+add_library(rondo INTERFACE)
+add_library(rondo::rondo ALIAS rondo)
+file(GLOB_RECURSE rondo_headers CONFIGURE_DEPENDS include/*.hpp)
+target_sources(rondo INTERFACE FILE_SET HEADERS BASE_DIRS include FILES ${rondo_headers})
+target_compile_features(rondo INTERFACE cxx_std_20)
+target_link_libraries(rondo INTERFACE Boost::headers Threads::Threads)
+
+add_subdirectory(src)
+
+option(RONDO_INSTALL "Generate rondo's install rules" ${PROJECT_IS_TOP_LEVEL})
+if(RONDO_INSTALL)
+  include(cmake/install.cmake)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests, samples and benchmark" ON)
+  if(BUILD_TESTING)
+    enable_testing()
+    include(cmake/development.cmake)
+    add_subdirectory(samples)
+    add_subdirectory(bench)
+    add_subdirectory(tests)
+  endif()
+endif()

@@ -1,0 +1,13 @@
+# Settings and helpers for rondo's own programs. Nothing here reaches a project that uses rondo.
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_compile_options(-Wall -Wextra -Wpedantic)
+
+# rondo_add_program(NAME SOURCES...): a program that uses rondo the plain, header-only way.
+function(rondo_add_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE rondo::rondo)
+endfunction()

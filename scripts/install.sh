@@ -1,0 +1,42 @@
+# Installs what a command of ./dev lacks, and nothing else.
+
+# need TEST:PACKAGE...   TEST is a program, or <a header>; PACKAGE is Debian's name for what provides it.
+need() {
+  local item missing=()
+  for item in "$@"; do
+    has "${item%:*}" || missing+=("${item##*:}")
+  done
+  ((${#missing[@]})) || return 0
+  if ! command -v apt-get >/dev/null; then
+    echo "Please install what Debian calls: ${missing[*]}" >&2
+    exit 1
+  fi
+  echo "Installing with apt-get: ${missing[*]}"
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+has() {
+  case $1 in
+    boost) compiles '#include <boost/version.hpp>' 'static_assert(BOOST_VERSION >= 108100);' ;;
+    libboost_*) has boost && [[ $("${CXX:-g++}" -print-file-name="$1.so") == /* ]] ;;
+    /*) [[ -e $1 ]] ;;
+    '<'*) compiles "#include $1" ;;
+    *) command -v "$1" >/dev/null ;;
+  esac
+}
+
+compiles() { printf '%s\n' "$@" | "${CXX:-g++}" -std=c++20 -fsyntax-only -x c++ - 2>/dev/null; }
+
+need_build_tools() {
+  need "${CXX:-g++}:g++" cmake:cmake ninja:ninja-build boost:libboost1.81-dev \
+    libboost_unit_test_framework:libboost-test1.81-dev
+}
+
+need_test_tools() {
+  need_build_tools
+  need libboost_url:libboost-url1.81-dev '<openssl/ssl.h>:libssl-dev' openssl:openssl node:nodejs curl:curl wrk:wrk \
+    git:git pkg-config:pkgconf python3:python3
+}

@@ -1,0 +1,2 @@
+// Asio's own functions, built once for rondo::compiled.
+#include <boost/asio/impl/src.hpp>

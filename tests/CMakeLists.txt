@@ -1,0 +1,22 @@
+find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS unit_test_framework)
+
+# Boost.Test's main(), and the precompiled header that every test program shares.
+add_library(rondo_test_main STATIC main.cpp)
+target_include_directories(rondo_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(rondo_test_main PUBLIC rondo::compiled Boost::unit_test_framework)
+target_precompile_headers(rondo_test_main PRIVATE helpers.hpp)
+
+# rondo_add_tests(NAME SOURCES...): one Boost.Test program, NAME_tests, which is one CTest test.
+function(rondo_add_tests name)
+  add_executable(${name}_tests ${ARGN})
+  target_link_libraries(${name}_tests PRIVATE rondo_test_main)
+  target_precompile_headers(${name}_tests REUSE_FROM rondo_test_main)
+  add_test(NAME ${name} COMMAND ${name}_tests --report_level=short)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <boost/test/unit_test.hpp>
+#include <cstdio>
+#include <rondo/rondo.hpp>
+#include <string>
+#include <string_view>
+
+using namespace std::chrono_literals;
+using rondo::Promise, rondo::Task;
+
+namespace test {
+
+inline constexpr rondo::LoopOptions simulated{.clock = rondo::ClockMode::simulated};
+
+/// What happened, in order, as words: `BOOST_TEST(log.text == "a b")`.
+struct Log {
+  std::string text;
+
+  void operator()(std::string_view word) { text.append(text.empty() ? "" : " ").append(word); }
+  void operator()(long long number) { (*this)(std::to_string(number)); }
+
+  /// A callback that logs `word`.
+  auto later(const char* word) {
+    return [this, word] { (*this)(word); };
+  }
+};
+
+/// Logs its name when it is destroyed, unless it was moved from.
+class Witness {
+ public:
+  Witness(Log& log, const char* name) : log_(&log), name_(name) {}
+  Witness(Witness&& other) noexcept : log_(std::exchange(other.log_, nullptr)), name_(other.name_) {}
+  ~Witness() {
+    if (log_) (*log_)(name_);
+  }
+
+ private:
+  Log* log_;
+  const char* name_;
+};
+
+/// The simulated clock's reading.
+inline long long now_ms() {
+  return std::chrono::duration_cast<std::chrono::milliseconds>(rondo::now().time_since_epoch()).count();
+}
+
+/// The type and message of an error, or "none".
+inline std::string describe(const std::exception_ptr& error) {
+  return error ? rondo::ErrorReport{error, {}}.describe() : "none";
+}
+
+/// What `action` throws, as `describe` gives it.
+template <class F>
+std::string error_from(F&& action) {
+  try {
+    std::forward<F>(action)();
+  } catch (...) {
+    return describe(std::current_exception());
+  }
+  return "none";
+}
+
+inline boost::test_tools::predicate_result contains(const std::string& text, std::string_view part) {
+  boost::test_tools::predicate_result result(text.find(part) != std::string::npos);
+  result.message() << '"' << part << "\" in \"" << text << '"';
+  return result;
+}
+
+/// What `action` writes to the standard error stream.
+template <class F>
+std::string stderr_of(F&& action) {
+  std::FILE* const file = std::tmpfile();
+  const int original = dup(STDERR_FILENO);
+  dup2(fileno(file), STDERR_FILENO);
+  const std::string error = error_from(std::forward<F>(action));
+  dup2(original, STDERR_FILENO);
+  close(original);
+  std::string text(static_cast<std::size_t>(lseek(fileno(file), 0, SEEK_END)), '\0');
+  BOOST_REQUIRE(pread(fileno(file), text.data(), text.size(), 0) >= 0);
+  std::fclose(file);
+  BOOST_TEST(error == "none");
+  return text;
+}
+
+/// Gives `value` after `time`.
+template <class T>
+Task<T> after(rondo::Delay time, T value) {
+  co_await rondo::delay(time);
+  co_return value;
+}
+
+/// Throws `std::runtime_error(message)` after `time`.
+template <class T = void>
+Task<T> fail_after(rondo::Delay time, const char* message) {
+  co_await rondo::delay(time);
+  throw std::runtime_error(message);
+}
+
+}  // namespace test

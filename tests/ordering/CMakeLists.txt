@@ -1,0 +1,6 @@
+rondo_add_program(ordering_runner runner.cpp interpreter.cpp)
+
+foreach(cases rules articles node node10 browser)
+  add_test(NAME ordering.${cases} COMMAND ordering_runner --check ${CMAKE_CURRENT_SOURCE_DIR}/cases/${cases}.jsonl)
+  set_tests_properties(ordering.${cases} PROPERTIES LABELS ordering)
+endforeach()

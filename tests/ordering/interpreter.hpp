@@ -1,0 +1,15 @@
+#pragma once
+
+#include <boost/json/array.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ordering {
+
+/// Runs a program, as FORMAT.md describes it, on a fresh loop with the simulated clock, and gives its trace.
+/// With `uses_tasks`, async functions return `Task` and are then shared, which must take the same ticks.
+std::vector<std::string> run_program(const boost::json::array& program, std::string_view profile,
+                                     bool uses_tasks);
+
+}  // namespace ordering
