@@ -1,92 +1,12 @@
 #pragma once
 
-#include <rondo/concurrency/event_emitter.hpp>
+#include <rondo/concurrency/signal_state.hpp>
 #include <rondo/concurrency/with_timeout.hpp>
 #include <rondo/loop/executor.hpp>
 #include <stop_token>
 #include <vector>
 
 namespace rondo {
-
-namespace detail {
-
-/// A derived signal owns its sources, and they only list it, so one that nobody holds any more is freed.
-class SignalState : public std::enable_shared_from_this<SignalState> {
- public:
-  using Pointer = std::shared_ptr<SignalState>;
-
-  SignalState() = default;
-  SignalState(const SignalState&) = delete;
-  SignalState& operator=(const SignalState&) = delete;
-  ~SignalState() { let_go_of_sources(); }
-
-  std::exception_ptr reason;
-  EventEmitter<std::exception_ptr> listeners;
-  std::shared_ptr<void> trigger;  // a timer or a stop callback
-
-  void follow(const Pointer& source) {
-    Edge& edge = *sources_.emplace_back(std::make_unique<Edge>());
-    edge.source = source;
-    edge.dependent = this;
-    source->dependents_.push_back(edge);
-  }
-
-  /// Marks this signal and all that derive from it, and then calls their listeners.
-  void abort(const std::exception_ptr& why) {
-    if (reason) return;
-    reason = why;
-    std::vector<Pointer> aborted{shared_from_this()};
-    for (std::size_t i = 0; i < aborted.size(); ++i) {
-      aborted[i]->dependents_.for_each([&](const Edge& edge) {
-        if (edge.dependent->reason) return;
-        edge.dependent->reason = why;
-        aborted.push_back(edge.dependent->shared_from_this());
-      });
-    }
-    for (const Pointer& signal : aborted) signal->notify();
-  }
-
- private:
-  struct Edge : Link {
-    Pointer source;
-    SignalState* dependent = nullptr;
-  };
-
-  // Each listener is called once, so after one has thrown, emitting again goes on with the next.
-  void notify() {
-    for (;;) {
-      try {
-        listeners.emit(reason);
-        break;
-      } catch (...) {
-        if (!current_scheduler) throw;
-        Promise<>::reject(std::current_exception());
-      }
-    }
-    trigger.reset();
-    let_go_of_sources();
-  }
-
-  // In a loop, since a signal may be the last of a long line.
-  void let_go_of_sources() noexcept {
-    List<Edge> edges;
-    const auto take_edges = [&](SignalState& signal) {
-      for (auto& edge : std::exchange(signal.sources_, {})) {
-        edge->unlink();
-        edges.push_back(*edge.release());
-      }
-    };
-    take_edges(*this);
-    while (const std::unique_ptr<Edge> edge{edges.pop_front()}) {
-      if (edge->source.use_count() == 1) take_edges(*edge->source);
-    }
-  }
-
-  List<Edge> dependents_;
-  std::vector<std::unique_ptr<Edge>> sources_;
-};
-
-}  // namespace detail
 
 /// Tells any number of operations that they are to stop. Copies share one signal.
 /// Thread safety: one loop only; `from` brings a request over from other threads.
@@ -100,8 +20,8 @@ class AbortSignal {
   /// A signal that is aborted with a `TimeoutError` after `limit`. Its timer goes with its last copy.
   static AbortSignal timeout(Delay limit, detail::Where where = detail::Where::current()) {
     const AbortSignal signal;
-    const auto fire = [state = std::weak_ptr(signal.state_), limit] {
-      if (const auto alive = state.lock()) alive->abort(detail::timeout_error(limit));
+    const auto fire = [cause = detail::Cause(signal.state_), limit] {
+      cause.abort(detail::timeout_error(limit));
     };
     signal.state_->trigger = std::make_shared<detail::ScopedTimer>(set_timeout(fire, limit, where));
     return signal;
@@ -127,18 +47,19 @@ class AbortSignal {
   template <std::same_as<std::stop_token> Token>
   static AbortSignal from(const Token& token) {
     const AbortSignal signal;
-    auto forward = [loop = detail::hold_current_loop("AbortSignal::from()"),
-                    state = std::weak_ptr(signal.state_)] {
-      loop.require(boost::asio::execution::blocking.never).execute([state] {
-        if (const auto alive = state.lock()) alive->abort(detail::abort_error());
+    const detail::Cause cause(signal.state_);
+    if (token.stop_requested()) cause.abort(detail::abort_error());
+    if (signal.aborted() || !token.stop_possible()) return signal;
+    // The cause waits in a handler, where teardown finds it; the other thread touches only weak pointers.
+    auto stop = Promise<>::with_resolvers();
+    stop.promise.then([cause] { cause.abort(detail::abort_error()); });
+    auto resolve = std::make_shared<Resolve<>>(stop.resolve);
+    auto forward = [loop = detail::hold_current_loop("AbortSignal::from()"), resolve] {
+      loop.require(boost::asio::execution::blocking.never).execute([weak = std::weak_ptr(resolve)] {
+        if (const auto alive = weak.lock()) (*alive)();
       });
     };
-    if (token.stop_requested()) {
-      signal.state_->abort(detail::abort_error());
-    } else if (token.stop_possible()) {
-      signal.state_->trigger =
-          std::make_shared<std::stop_callback<decltype(forward)>>(token, std::move(forward));
-    }
+    signal.state_->trigger = std::make_shared<std::stop_callback<decltype(forward)>>(token, std::move(forward));
     return signal;
   }
 
@@ -152,7 +73,7 @@ class AbortSignal {
   }
 
   /// Calls `listener(reason)`, or `listener()`, when the signal is aborted; at once if it has been.
-  /// The subscription keeps the signal alive. What a listener throws is reported as an unhandled rejection.
+  /// A listener keeps the signal alive. What a listener throws is reported as an unhandled rejection.
   template <class F>
     requires Callback<F, const std::exception_ptr&> || Callback<F>
   Subscription on_abort(F&& listener) const {
@@ -164,7 +85,7 @@ class AbortSignal {
         return listener(reason);
       }
     };
-    if (!aborted()) return state_->listeners.once(std::move(call));
+    if (!aborted()) return state_->causes == 0 ? Subscription() : state_->listeners.once(std::move(call));
     static_cast<void>(detail::Repeatable<decltype(call), const std::exception_ptr&>(std::move(call))(reason()));
     return {};
   }
@@ -187,11 +108,12 @@ class AbortController {
   template <class E>
     requires std::copy_constructible<std::decay_t<E>>
   void abort(E&& reason) const {
-    signal_.state_->abort(detail::to_exception(std::forward<E>(reason)));
+    cause_.abort(detail::to_exception(std::forward<E>(reason)));
   }
 
  private:
   AbortSignal signal_;
+  detail::Cause cause_{signal_.state_};
 };
 
 /// Aborts a Task when `signal` is aborted, waits for it, and fails with the signal's reason. If the task still

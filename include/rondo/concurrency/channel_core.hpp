@@ -38,7 +38,7 @@ class ChannelCore final : public Counted {
   bool has_item() const noexcept { return !buffer.empty() || !senders.empty(); }
 
   /// Moves from `item` only if it can be sent without waiting.
-  BOOST_FORCEINLINE bool offer(T& item) {
+  RONDO_HOT bool offer(T& item) {
     if (!receivers.empty()) {
       ReceiverSlot<T>& receiver = receivers.front();
       receiver.deliver(Realm::home_of(&receiver.state(), "sending on a Channel"), std::move(item));
@@ -52,7 +52,7 @@ class ChannelCore final : public Counted {
 
   /// Passes the next item to `take`, and removes it unless that throws. There must be one.
   template <class Take>
-  BOOST_FORCEINLINE void take_item(Take take) {
+  RONDO_HOT void take_item(Take take) {
     if (!senders.empty() && buffer.size() <= capacity) admit_sender();
     take(std::move(buffer.front()));
     buffer.pop_front();
@@ -114,7 +114,7 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   static constexpr bool is_variant = !(sizeof...(T) == 1 && (std::same_as<Item, T> && ...));
 
  public:
-  BOOST_FORCEINLINE static Task<std::optional<Item>> start(const char* caller, ChannelCore<T>&... channels) {
+  RONDO_HOT static Task<std::optional<Item>> start(const char* caller, ChannelCore<T>&... channels) {
     auto& realm = current<Realm>(caller);
     auto state = realm.make<Receive>(realm, channels...);
     if ((channels.has_item() || ...)) {
@@ -180,7 +180,7 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   }
 
   // Of the channels that have an item, the one that was served longest ago.
-  BOOST_FORCEINLINE void take_ready_item(Realm& realm) {
+  RONDO_HOT void take_ready_item(Realm& realm) {
     std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
     ((oldest = arm<index>().channel->has_item() ? std::min(oldest, arm<index>().channel->last_served) : oldest),
      ...);
@@ -189,7 +189,7 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   }
 
   template <std::size_t from>
-  BOOST_FORCEINLINE bool try_take(Realm& realm, std::uint64_t last_served) {
+  RONDO_HOT bool try_take(Realm& realm, std::uint64_t last_served) {
     auto& channel = *arm<from>().channel;
     if (!channel.has_item() || channel.last_served != last_served) return false;
     channel.last_served = ++realm.births;

@@ -32,7 +32,7 @@ class Scheduler {
   BlockPool pool;
   ErrorHook uncaught_hook;
 
-  BOOST_FORCEINLINE void queue_microtask(Job& job) noexcept {
+  RONDO_HOT void queue_microtask(Job& job) noexcept {
     microtasks.push_back(job);
     note_queued(job, Queue::microtask);
   }
@@ -42,19 +42,19 @@ class Scheduler {
     note_queued(job, Queue::next_tick);
   }
 
-  BOOST_FORCEINLINE void note_created(const Job& job, Where where) const noexcept {
+  RONDO_HOT void note_created(const Job& job, Where where) const noexcept {
     if (observer) [[unlikely]]
       observer->on_created(job, where);
   }
 
-  BOOST_FORCEINLINE void note_queued(const Job& job, Queue queue) const noexcept {
+  RONDO_HOT void note_queued(const Job& job, Queue queue) const noexcept {
     if (observer) [[unlikely]]
       observer->on_queued(job, queue);
   }
 
   /// Runs a callback of the loop's. What it throws is reported, outside the catch block.
   template <class F>
-  BOOST_FORCEINLINE void run_callback(const Job* job, Queue queue, F&& callback) {
+  RONDO_HOT void run_callback(const Job* job, Queue queue, F&& callback) {
     std::exception_ptr error;
     context = job ? job->context.get() : nullptr;
     Observer* const watching = observer;
@@ -72,7 +72,7 @@ class Scheduler {
       report_uncaught({std::move(error), {}});
   }
 
-  BOOST_FORCEINLINE void run_job(Job& job, Queue queue) {
+  RONDO_HOT void run_job(Job& job, Queue queue) {
     run_callback(&job, queue, [&] { job.run(*this); });
   }
 
@@ -140,7 +140,7 @@ class Scheduler {
 
 /// The current loop, seen as its layer `Layer`. `caller` names the public function for the error message.
 template <class Layer>
-BOOST_FORCEINLINE Layer& current(const char* caller) {
+RONDO_HOT Layer& current(const char* caller) {
   if (!current_scheduler) [[unlikely]]
     misuse(caller, " needs a running loop; call it inside rondo::run() or loop.post()");
   return *static_cast<Layer*>(current_scheduler);

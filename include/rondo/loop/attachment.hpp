@@ -18,6 +18,7 @@ template <class Core = LoopCore>
 class AttachedLoops final : public boost::asio::execution_context::service {
  public:
   using key_type = AttachedLoops;
+  static inline boost::asio::execution_context::id id;
 
   explicit AttachedLoops(boost::asio::execution_context& io) : service(io) {}
   ~AttachedLoops() override { for_each(&Core::cancel_operations); }

@@ -23,7 +23,7 @@ class CallbackJob final : public Job {
 };
 
 template <class F>
-BOOST_FORCEINLINE Job& make_job(Scheduler& loop, F&& callback, Where where) {
+RONDO_HOT Job& make_job(Scheduler& loop, F&& callback, Where where) {
   Job& job = *loop.pool.create<CallbackJob<std::decay_t<F>>>(loop.context, std::forward<F>(callback));
   loop.note_created(job, where);
   return job;

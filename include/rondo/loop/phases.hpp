@@ -39,7 +39,7 @@ class Phases : public Realm {
   }
 
   /// Starts a new timer. If that throws, nothing has changed.
-  BOOST_FORCEINLINE void start_timer(TimerJob& timer) {
+  RONDO_HOT void start_timer(TimerJob& timer) {
     if (rules.timers_are_tasks) {
       nest(timer, nesting_level_);
     } else if (timer.milliseconds <= 1) {
@@ -49,13 +49,13 @@ class Phases : public Realm {
   }
 
   /// Starts `timer` from the present time, whether it is waiting, running or has fired.
-  BOOST_FORCEINLINE void restart_timer(TimerJob& timer) {
+  RONDO_HOT void restart_timer(TimerJob& timer) {
     schedule(timer, clock.timer_start());
     if (timer.milliseconds == 1) last_shortest_deadline_ = timer.deadline();
   }
 
   /// Withdraws `timer` for good. The caller holds a count of it.
-  BOOST_FORCEINLINE void clear_timer(TimerJob& timer) noexcept {
+  RONDO_HOT void clear_timer(TimerJob& timer) noexcept {
     if (is_closed()) return;  // teardown has it already
     timer.is_cleared = true;
     if (timer.place != TimerJob::Place::none) {
@@ -170,7 +170,7 @@ class Phases : public Realm {
     }
   }
 
-  BOOST_FORCEINLINE void schedule(TimerJob& timer, TimePoint start) {
+  RONDO_HOT void schedule(TimerJob& timer, TimePoint start) {
     if (is_closed()) return;
     TimerList* const list = timer.milliseconds == 0 ? nullptr : &timers.list_for(timer, start);
     if (timer.place == TimerJob::Place::none) {
@@ -188,7 +188,7 @@ class Phases : public Realm {
   }
 
   // A timer that is about to rejoin its own list leaves that list in place, even empty.
-  BOOST_FORCEINLINE void withdraw(TimerJob& timer, const TimerList* rejoining = nullptr) noexcept {
+  RONDO_HOT void withdraw(TimerJob& timer, const TimerList* rejoining = nullptr) noexcept {
     const bool is_listed = timer.place == TimerJob::Place::timer_list;
     timer.place = TimerJob::Place::none;
     if (is_listed) referenced_timers_ -= timer.is_referenced ? 1 : 0;
@@ -217,7 +217,7 @@ class Phases : public Realm {
   }
 
   // Callbacks that join `queue` meanwhile wait for the next turn, so that I/O is never starved.
-  BOOST_FORCEINLINE void run_batch(List<Job>& queue, Queue name) {
+  RONDO_HOT void run_batch(List<Job>& queue, Queue name) {
     if (!queue.empty() && !should_stop()) run_nonempty_batch(queue, name);
   }
 
@@ -267,7 +267,7 @@ class Phases : public Realm {
   }
 
   // A list that has no more due timers is finished here: removed if it is empty, and otherwise postponed.
-  BOOST_FORCEINLINE bool is_running_list_due(TimePoint now) noexcept {
+  RONDO_HOT bool is_running_list_due(TimePoint now) noexcept {
     TimerList* const list = timers.running;
     if (!list) return false;
     if (!list->timers.empty() && list->timers.front().deadline() <= now) return true;

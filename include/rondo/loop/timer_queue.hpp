@@ -66,12 +66,12 @@ class TimerQueue {
   TimerList& last() const noexcept { return *heap_.back(); }
 
   /// The list that `timer` belongs in, made if need be. Only this can fail, and then nothing has changed.
-  BOOST_FORCEINLINE TimerList& list_for(const TimerJob& timer, TimePoint start) {
+  RONDO_HOT TimerList& list_for(const TimerJob& timer, TimePoint start) {
     TimerList* list = find(timer.milliseconds);
     return list ? *list : make_list(timer.milliseconds, later_by(start, timer.duration()));
   }
 
-  BOOST_FORCEINLINE TimerList* find(std::uint64_t milliseconds) noexcept {
+  RONDO_HOT TimerList* find(std::uint64_t milliseconds) noexcept {
     TimerList*& cached = recent_[slot_of(milliseconds)];
     if (cached && cached->key == milliseconds) return cached;
     const auto found = by_duration_.find(milliseconds);
@@ -79,7 +79,7 @@ class TimerQueue {
   }
 
   /// Takes `timer` out of its list, and removes the list if that leaves it empty.
-  BOOST_FORCEINLINE void remove(TimerJob& timer) noexcept {
+  RONDO_HOT void remove(TimerJob& timer) noexcept {
     List<TimerJob>* const emptied = List<TimerJob>::sole_holder(timer);
     timer.unlink();
     if (emptied) erase(*reinterpret_cast<TimerList*>(emptied));

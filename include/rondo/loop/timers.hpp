@@ -14,7 +14,7 @@ class CallbackTimerBase : public TimerJob {
       : TimerJob(loop.context, delay, repeats), loop_key_(loop.pending_key) {}
 
   void retain() noexcept final { ++refs_; }
-  BOOST_FORCEINLINE void release() noexcept final {
+  RONDO_HOT void release() noexcept final {
     if (--refs_ == 0) dispose();
   }
 
@@ -44,7 +44,7 @@ class CallbackTimerBase : public TimerJob {
     return loop;
   }
 
-  BOOST_FORCEINLINE void clear(const char* caller) {
+  RONDO_HOT void clear(const char* caller) {
     if (is_cleared) return;
     const Ref<CallbackTimerBase> alive(this);  // the callback may own the caller's handle
     home(caller).clear_timer(*this);
@@ -155,15 +155,15 @@ class Timer {
 namespace detail {
 
 template <class F>
-BOOST_FORCEINLINE Ref<CallbackTimerBase> make_timer(Phases& loop, F&& callback, Delay delay, bool repeats,
-                                                    Where where) {
+RONDO_HOT Ref<CallbackTimerBase> make_timer(Phases& loop, F&& callback, Delay delay, bool repeats,
+                                            Where where) {
   auto timer = loop.make<CallbackTimer<Repeatable<F>>>(loop, delay, repeats, std::forward<F>(callback));
   loop.note_created(*timer, where);
   return timer;
 }
 
 template <class F>
-BOOST_FORCEINLINE Timer set_timer(const char* caller, F&& callback, Delay delay, bool repeats, Where where) {
+RONDO_HOT Timer set_timer(const char* caller, F&& callback, Delay delay, bool repeats, Where where) {
   auto& loop = current<Phases>(caller);
   auto timer = make_timer(loop, std::forward<F>(callback), delay, repeats, where);
   loop.start_timer(*timer);

@@ -57,7 +57,7 @@ Waiter& prepare_adoption(State<T>& target, const H& handle) {
 /// Resolves the pending `target` with what `produce` returns: nothing, a value, or a Task or Promise.
 /// What it throws becomes the rejection.
 template <class T, class Produce>
-BOOST_FORCEINLINE void resolve_with_result(Realm& realm, State<T>& target, Produce&& produce) noexcept {
+RONDO_HOT void resolve_with_result(Realm& realm, State<T>& target, Produce&& produce) noexcept {
   using Result = std::invoke_result_t<Produce>;
   try {
     if constexpr (Thenable<Result>) {

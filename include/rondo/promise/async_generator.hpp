@@ -32,7 +32,7 @@ class AsyncGenerator {
   explicit operator bool() const noexcept { return static_cast<bool>(core_); }
 
  private:
-  BOOST_FORCEINLINE Task<std::optional<T>> request(const char* caller, bool is_return) {
+  RONDO_HOT Task<std::optional<T>> request(const char* caller, bool is_return) {
     if (!core_) detail::misuse(caller, " was used on an empty AsyncGenerator: it was moved from");
     auto& realm = detail::current<detail::Realm>(caller);
     if (realm.pending_key != core_->loop_key)

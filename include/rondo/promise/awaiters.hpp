@@ -24,13 +24,13 @@ class Awaiter {
  public:
   Awaiter(Frame& frame, State<T>* operand) noexcept : frame_(frame), operand_(operand) {}
 
-  BOOST_FORCEINLINE bool await_ready() const noexcept { return frame_.can_go_on<from_task>(operand_); }
+  RONDO_HOT bool await_ready() const noexcept { return frame_.can_go_on<from_task>(operand_); }
 
-  BOOST_FORCEINLINE void await_suspend(std::coroutine_handle<> /*self*/, Where where = Where::current()) const {
+  RONDO_HOT void await_suspend(std::coroutine_handle<> /*self*/, Where where = Where::current()) const {
     frame_.suspend_on<from_task>(operand_, where);
   }
 
-  BOOST_FORCEINLINE T await_resume() const {
+  RONDO_HOT T await_resume() const {
     const Ref<StateBase> alive = frame_.finish_await();
     if constexpr (!std::is_void_v<T>) return operand_->template take<from_task>();
   }
@@ -98,7 +98,7 @@ concept ForeignAwaitable = requires { sizeof(ForeignOperand<Operand>); };
 class AwaitingFrame : public Frame {
  public:
   template <class Operand>
-  BOOST_FORCEINLINE auto await_transform(Operand&& operand) {
+  RONDO_HOT auto await_transform(Operand&& operand) {
     if constexpr (Thenable<Operand>) {
       refuse_marked_operand<Operand>();
       return Awaiter<is_task<Operand>, ValueOf<Operand>>(*this, Access::state(operand));

@@ -11,7 +11,7 @@ template <class In, class Out, class Step>
 class ChainLink final : public PooledState<ChainLink<In, Out, Step>, Out, true>, public Waiter {
  public:
   template <class... Args>
-  BOOST_FORCEINLINE ChainLink(Realm& realm, bool is_task, Args&&... args)
+  RONDO_HOT ChainLink(Realm& realm, bool is_task, Args&&... args)
       : PooledState<ChainLink, Out, true>(realm.pending_key, is_task),
         Waiter(realm.context),
         step_(std::forward<Args>(args)...) {
@@ -39,7 +39,7 @@ class ChainLink final : public PooledState<ChainLink<In, Out, Step>, Out, true>,
   StateBase* product() noexcept override { return this; }
 
  private:
-  BOOST_FORCEINLINE void finish() noexcept {
+  RONDO_HOT void finish() noexcept {
     std::destroy_at(std::addressof(step_));
     context.reset();
     this->release();
@@ -52,7 +52,7 @@ class ChainLink final : public PooledState<ChainLink<In, Out, Step>, Out, true>,
 
 /// Attaches a link to `input`, which has passed `check_consumable`.
 template <bool task, class Out, class Step, class In, class... Args>
-BOOST_FORCEINLINE HandleOf<task, Out> chain(Realm& realm, State<In>& input, Where where, Args&&... args) {
+RONDO_HOT HandleOf<task, Out> chain(Realm& realm, State<In>& input, Where where, Args&&... args) {
   auto link = realm.make<ChainLink<In, Out, Step>>(realm, task, std::forward<Args>(args)...);
   realm.note_created(*link, where);
   if constexpr (task) consume(input);

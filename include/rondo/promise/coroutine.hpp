@@ -15,7 +15,7 @@ class CoroutineBase : public AwaitingFrame {
 
   // Waiters are woken here and not by co_return, so what the locals' destructors schedule comes first,
   // as it does in a JavaScript `finally` block.
-  BOOST_FORCEINLINE std::suspend_never final_suspend() noexcept {
+  RONDO_HOT std::suspend_never final_suspend() noexcept {
     if (state_->producer == this) [[likely]] {
       home().fulfil(*state_);
     } else if (state_->is_pending()) {
@@ -31,7 +31,7 @@ class CoroutineBase : public AwaitingFrame {
 
  protected:
   using AwaitingFrame::AwaitingFrame;
-  BOOST_FORCEINLINE ~CoroutineBase() { state_->release(); }
+  RONDO_HOT ~CoroutineBase() { state_->release(); }
 
   void discard_frame(std::coroutine_handle<> handle) noexcept {
     state_->producer = nullptr;
@@ -52,7 +52,7 @@ class Returning : public CoroutineBase {
   /// `co_return` takes a value, or a Task or Promise to adopt.
   template <class V = T>
     requires ThenableOf<V, T> || std::convertible_to<V, T>
-  BOOST_FORCEINLINE void return_value(V&& result) {
+  RONDO_HOT void return_value(V&& result) {
     if constexpr (ThenableOf<V, T>) {
       prepare_adoption(static_cast<State<T>&>(*state_), result);
     } else {
@@ -78,9 +78,9 @@ class Returning<void> : public CoroutineBase {
 template <bool task, class T>
 class Coroutine final : public Returning<T> {
  public:
-  BOOST_FORCEINLINE Coroutine() : Coroutine(current<Realm>("a rondo coroutine"), Access()) {}
+  RONDO_HOT Coroutine() : Coroutine(current<Realm>("a rondo coroutine"), Access()) {}
 
-  BOOST_FORCEINLINE HandleOf<task, T> get_return_object() noexcept {
+  RONDO_HOT HandleOf<task, T> get_return_object() noexcept {
     return Access::wrap<task>(Ref<State<T>>::adopt(static_cast<State<T>*>(this->state_)));
   }
 
@@ -93,10 +93,10 @@ class Coroutine final : public Returning<T> {
   }
 
  private:
-  BOOST_FORCEINLINE Coroutine(Realm& realm, Access /*key*/)
+  RONDO_HOT Coroutine(Realm& realm, Access /*key*/)
       : Coroutine(realm, *realm.pool.create<BareState<T>>(realm.pending_key, task)) {}
 
-  BOOST_FORCEINLINE Coroutine(Realm& realm, StateBase& state) noexcept : Returning<T>(realm) {
+  RONDO_HOT Coroutine(Realm& realm, StateBase& state) noexcept : Returning<T>(realm) {
     state.refs = 2;  // the frame's and the handle's
     state.producer = this;
     this->state_ = &state;

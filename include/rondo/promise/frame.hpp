@@ -9,17 +9,17 @@ namespace rondo::detail {
 /// A frame is its own waiter, so an await allocates nothing. Only the microtask queue resumes it.
 class Frame : public Waiter {
  public:
-  BOOST_FORCEINLINE static void* operator new(std::size_t size) {  // NOLINT(misc-new-delete-overloads)
+  RONDO_HOT static void* operator new(std::size_t size) {  // NOLINT(misc-new-delete-overloads)
     return current<Realm>("a rondo coroutine").pool.allocate(size);
   }
-  BOOST_FORCEINLINE static void operator delete(void* block, std::size_t size) noexcept {
+  RONDO_HOT static void operator delete(void* block, std::size_t size) noexcept {
     BlockPool::deallocate(block, size);
   }
 
   /// Whether an await of `operand` may go straight on. Nobody could tell: the queue itself resumed this
   /// frame and is now empty, so the continuation would be the next thing to run.
   template <bool from_task>
-  BOOST_FORCEINLINE bool can_go_on(StateBase* operand) const noexcept {
+  RONDO_HOT bool can_go_on(StateBase* operand) const noexcept {
     const Realm& realm = home();
     if (!is_steady_ || !operand || operand->key != realm.shortcut_key || !realm.microtasks.empty())
       return false;
@@ -28,7 +28,7 @@ class Frame : public Waiter {
 
   /// Suspends until `operand` has settled.
   template <bool from_task>
-  BOOST_FORCEINLINE void suspend_on(StateBase* operand, Where where) {
+  RONDO_HOT void suspend_on(StateBase* operand, Where where) {
     where_ = where;
     Realm& realm = home();
     if (is_steady_ && operand) [[likely]] {
@@ -49,21 +49,21 @@ class Frame : public Waiter {
   }
 
   /// Suspends for one tick.
-  BOOST_FORCEINLINE void suspend_for_tick(Where where) noexcept {
+  RONDO_HOT void suspend_for_tick(Where where) noexcept {
     if (!is_steady_) note_suspension();
     if (state_->flags.aborted) wake_ = Wake::abort;
     suspend_for_yield(where);
   }
 
   /// Suspends for the tick of a `co_yield`, which an abort does not spoil: the value has been made.
-  BOOST_FORCEINLINE void suspend_for_yield(Where where) noexcept {
+  RONDO_HOT void suspend_for_yield(Where where) noexcept {
     where_ = where;
     home().note_created(*this, where);
     home().queue_microtask(*this);
   }
 
   /// Ends an await. Throws unless its operand is fulfilled; the result keeps the operand alive.
-  BOOST_FORCEINLINE Ref<StateBase> finish_await() {
+  RONDO_HOT Ref<StateBase> finish_await() {
     if (wake_ == Wake::directly) return {};
     if (wake_ != Wake::outcome || !source || !source->is_fulfilled()) [[unlikely]]
       std::rethrow_exception(end_in_failure());
@@ -86,12 +86,12 @@ class Frame : public Waiter {
   static Realm& home() noexcept { return Realm::of(*current_scheduler); }
 
  protected:
-  BOOST_FORCEINLINE explicit Frame(Realm& realm) noexcept
+  RONDO_HOT explicit Frame(Realm& realm) noexcept
       : Waiter(realm.context), birth_(++realm.births & birth_mask) {}
   ~Frame() = default;
 
   /// Called when the queue runs this frame. False if it has further to wait, or is gone.
-  BOOST_FORCEINLINE bool is_due(Realm& realm) noexcept {
+  RONDO_HOT bool is_due(Realm& realm) noexcept {
     return (wake_ <= Wake::abort && !propagates_) || take_detour(realm);
   }
 
@@ -128,7 +128,7 @@ class Frame : public Waiter {
   };
   static constexpr std::uint64_t birth_mask = (std::uint64_t{1} << 47) - 1;
 
-  BOOST_FORCEINLINE static bool claim(StateBase& task) noexcept {
+  RONDO_HOT static bool claim(StateBase& task) noexcept {
     if (task.flags.consumed) return false;
     return task.flags.consumed = true;
   }

@@ -50,7 +50,7 @@ class GeneratorCore final : public Job {
     if (--refs_ == 0) BlockPool::destroy(this);
   }
 
-  BOOST_FORCEINLINE Ref<Request> request(Realm& realm, bool is_return) {
+  RONDO_HOT Ref<Request> request(Realm& realm, bool is_return) {
     auto request = realm.make<Request>(realm, is_return);
     request->retain();
     if (active_) {
@@ -65,7 +65,7 @@ class GeneratorCore final : public Job {
   Request& active() const noexcept { return *active_; }
 
   /// Fulfils the active request, which holds the yielded value, and goes on to the next.
-  BOOST_FORCEINLINE void complete_yield(Realm& realm) noexcept {
+  RONDO_HOT void complete_yield(Realm& realm) noexcept {
     realm.fulfil(*active_);
     serve_next(realm, true);
   }
@@ -109,12 +109,12 @@ class GeneratorCore final : public Job {
     realm.fulfil(*active_);
   }
 
-  BOOST_FORCEINLINE void serve_next(Realm& realm, bool is_in_own_microtask) noexcept {
+  RONDO_HOT void serve_next(Realm& realm, bool is_in_own_microtask) noexcept {
     active_->release();
     serve(realm, queued_.pop_front(), is_in_own_microtask);
   }
 
-  BOOST_FORCEINLINE void serve(Realm& realm, Request* request, bool is_in_own_microtask) noexcept {
+  RONDO_HOT void serve(Realm& realm, Request* request, bool is_in_own_microtask) noexcept {
     for (active_ = request; active_; active_ = queued_.pop_front()) {
       if (active_->is_return) return realm.queue_microtask(*this);
       if (frame_) return frame_->resume_for(realm, *active_, is_in_own_microtask);
@@ -135,8 +135,7 @@ template <class T>
 class GeneratorFrame final : public AwaitingFrame {
   struct YieldValue : std::suspend_always {
     explicit YieldValue(GeneratorFrame& owner) noexcept : frame(owner) {}
-    BOOST_FORCEINLINE void await_suspend(std::coroutine_handle<> /*self*/,
-                                         Where where = Where::current()) noexcept {
+    RONDO_HOT void await_suspend(std::coroutine_handle<> /*self*/, Where where = Where::current()) noexcept {
       frame.complete_yield_ = [](GeneratorFrame& /*self*/) { return true; };
       frame.suspend_for_yield(where);
     }
@@ -177,7 +176,7 @@ class GeneratorFrame final : public AwaitingFrame {
   /// `co_yield` takes a value, or a Task or Promise to await first.
   template <class V = T>
     requires ThenableOf<V, T> || std::convertible_to<V, T>
-  BOOST_FORCEINLINE auto yield_value(V&& yielded) {
+  RONDO_HOT auto yield_value(V&& yielded) {
     if constexpr (ThenableOf<V, T>) {
       refuse_marked_operand<V>();
       return YieldHandle<is_task<V>>(*this, Access::state(yielded));
@@ -187,7 +186,7 @@ class GeneratorFrame final : public AwaitingFrame {
     }
   }
 
-  BOOST_FORCEINLINE void resume_for(Realm& realm, StateBase& request, bool is_in_own_microtask) noexcept {
+  RONDO_HOT void resume_for(Realm& realm, StateBase& request, bool is_in_own_microtask) noexcept {
     state_ = &request;
     request.producer = this;
     set_steady(is_in_own_microtask);

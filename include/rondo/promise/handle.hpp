@@ -150,7 +150,7 @@ class Handle : public HandleTag {
   template <class G>
   using Recovered = typename decltype(recovered_type<G>())::type;
 
-  BOOST_FORCEINLINE static Ref<State<T>> pending_state(const char* caller) {
+  RONDO_HOT static Ref<State<T>> pending_state(const char* caller) {
     Realm& realm = current<Realm>(caller);
     auto state = realm.make<BareState<T>>(realm.pending_key, task);
     if constexpr (task) note_exceptions_in_flight(*state);
@@ -158,7 +158,7 @@ class Handle : public HandleTag {
   }
 
   template <class Out, class Step, class... Args>
-  BOOST_FORCEINLINE HandleOf<task, Out> link(const char* caller, Where where, Args&&... args) const {
+  RONDO_HOT HandleOf<task, Out> link(const char* caller, Where where, Args&&... args) const {
     Realm& realm = check_consumable(state_.get(), caller);
     return chain<task, Out, Step>(realm, *state_, where, std::forward<Args>(args)...);
   }

@@ -77,7 +77,7 @@ inline void note_exceptions_in_flight(StateBase& state) noexcept {
 
 /// The handle for a state that is not a coroutine's.
 template <bool task, class S>
-BOOST_FORCEINLINE auto make_handle(Ref<S> state) noexcept {
+RONDO_HOT auto make_handle(Ref<S> state) noexcept {
   using T = typename S::value_type;
   if constexpr (task) {
     if (state->is_pending()) note_exceptions_in_flight(*state);
@@ -86,7 +86,7 @@ BOOST_FORCEINLINE auto make_handle(Ref<S> state) noexcept {
 }
 
 /// Checks that a state can be given a consumer, and returns its loop.
-BOOST_FORCEINLINE Realm& check_consumable(const StateBase* state, const char* caller) {
+RONDO_HOT Realm& check_consumable(const StateBase* state, const char* caller) {
   Realm& realm = Realm::home_of(state, caller);
   if (state->flags.consumed) [[unlikely]]
     misuse(caller,
@@ -95,7 +95,7 @@ BOOST_FORCEINLINE Realm& check_consumable(const StateBase* state, const char* ca
   return realm;
 }
 
-BOOST_FORCEINLINE void consume(StateBase& state) noexcept { state.flags.consumed = state.flags.is_task; }
+RONDO_HOT void consume(StateBase& state) noexcept { state.flags.consumed = state.flags.is_task; }
 
 }  // namespace detail
 }  // namespace rondo

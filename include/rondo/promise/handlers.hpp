@@ -76,7 +76,7 @@ struct OnValue {
   [[no_unique_address]] F handler;
 
   template <class In, class Out>
-  BOOST_FORCEINLINE void operator()(Realm& realm, State<In>& input, State<Out>& output) noexcept {
+  RONDO_HOT void operator()(Realm& realm, State<In>& input, State<Out>& output) noexcept {
     resolve_with_result(realm, output, [&] {
       if constexpr (!TakesValue<F, In>) {
         if constexpr (from_task) input.flags.taken = true;
@@ -129,7 +129,7 @@ struct Then {
       : if_fulfilled{std::forward<F>(on_value)}, if_rejected{std::forward<G>(on_error)} {}
 
   template <class In, class Out>
-  BOOST_FORCEINLINE void operator()(Realm& realm, State<In>& input, State<Out>& output) noexcept {
+  RONDO_HOT void operator()(Realm& realm, State<In>& input, State<Out>& output) noexcept {
     input.is_fulfilled() ? if_fulfilled(realm, input, output) : if_rejected(realm, input, output);
   }
 

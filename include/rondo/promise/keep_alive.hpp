@@ -48,7 +48,7 @@ class KeptCall final : public Waiter {
 /// Calls `callable` once. If that gives a Task or Promise, the callable and the arguments are first moved
 /// to where they can stay until it settles.
 template <class F, class... Args>
-BOOST_FORCEINLINE auto invoke_kept(Realm& realm, F&& callable, Args&&... args) {
+RONDO_HOT auto invoke_kept(Realm& realm, F&& callable, Args&&... args) {
   using Callable = std::decay_t<F>;
   constexpr bool has_nothing_to_keep = std::is_empty_v<Callable> && sizeof...(Args) == 0;
   if constexpr (!Thenable<ResultOf<F, std::decay_t<Args>...>> || has_nothing_to_keep) {

@@ -45,7 +45,7 @@ class Realm : public Scheduler {
   }
 
   /// The current loop, after checking that `state` is there and belongs to it.
-  BOOST_FORCEINLINE static Realm& home_of(const StateBase* state, const char* caller) {
+  RONDO_HOT static Realm& home_of(const StateBase* state, const char* caller) {
     if (!state) [[unlikely]]
       misuse(caller, " was used on an empty Task or Promise: it was moved from, or never given a value");
     Realm& realm = current<Realm>(caller);
@@ -67,12 +67,12 @@ class Realm : public Scheduler {
 
   /// Makes a pending state. Its one count is the caller's.
   template <class S, class... Args>
-  BOOST_FORCEINLINE Ref<S> make(Args&&... args) {
+  RONDO_HOT Ref<S> make(Args&&... args) {
     return Ref<S>::adopt(pool.create<S>(std::forward<Args>(args)...));
   }
 
   /// Makes `waiter` run once `state` has settled, without counting as a handler of it.
-  BOOST_FORCEINLINE void watch(Waiter& waiter, StateBase& state) noexcept {
+  RONDO_HOT void watch(Waiter& waiter, StateBase& state) noexcept {
     waiter.source = &state;
     if (state.is_pending()) return park(waiter, state);
     state.retain();
@@ -80,14 +80,14 @@ class Realm : public Scheduler {
   }
 
   /// Makes `waiter` run once `state` has settled. It answers for a rejection.
-  BOOST_FORCEINLINE void subscribe(Waiter& waiter, StateBase& state) noexcept {
+  RONDO_HOT void subscribe(Waiter& waiter, StateBase& state) noexcept {
     if (state.is_rejected() && !state.flags.handled) [[unlikely]]
       rejections.on_handled(state);
     state.flags.handled = true;
     watch(waiter, state);
   }
 
-  BOOST_FORCEINLINE void park(Waiter& waiter, StateBase& state) noexcept {
+  RONDO_HOT void park(Waiter& waiter, StateBase& state) noexcept {
     waiter.link_after(state.last_waiter ? *state.last_waiter : static_cast<Link&>(parked_));
     state.last_waiter = &waiter;
   }
@@ -96,7 +96,7 @@ class Realm : public Scheduler {
   static void unpark(Waiter& waiter) noexcept { waiter.unpark(); }
 
   /// `state` is pending and holds its value.
-  BOOST_FORCEINLINE void fulfil(StateBase& state) noexcept {
+  RONDO_HOT void fulfil(StateBase& state) noexcept {
     state.key = pending_key + static_cast<std::uint32_t>(Status::fulfilled);
     if (state.last_waiter) wake_waiters(state);
   }
@@ -161,7 +161,7 @@ class Realm : public Scheduler {
   }
 
   /// What follows each callback: the queues drain, and then rejections are reported.
-  BOOST_FORCEINLINE void checkpoint() {
+  RONDO_HOT void checkpoint() {
     if (!ticks.empty() || !microtasks.empty() || rejections.has_news()) run_checkpoint();
   }
 
@@ -219,14 +219,14 @@ class Realm : public Scheduler {
     return last += StateBase::status_mask + 1;
   }
 
-  BOOST_FORCEINLINE void wake_waiters(StateBase& state) noexcept {
+  RONDO_HOT void wake_waiters(StateBase& state) noexcept {
     Waiter* const last = std::exchange(state.last_waiter, nullptr);
     if (static_cast<Waiter*>(last->prev)->source == &state || state.flags.seamless) [[unlikely]]
       return wake_unusual(state, *last);
     wake(state, *last);
   }
 
-  BOOST_FORCEINLINE void wake(StateBase& state, Waiter& waiter) noexcept {
+  RONDO_HOT void wake(StateBase& state, Waiter& waiter) noexcept {
     waiter.unlink();
     state.retain();
     queue_microtask(waiter);

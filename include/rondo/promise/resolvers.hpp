@@ -6,7 +6,7 @@ namespace rondo {
 namespace detail {
 
 /// The loop on which a resolver may settle `state`, or null if the resolvers have been used already.
-BOOST_FORCEINLINE Realm* use_resolvers(StateBase* state, const char* caller) {
+RONDO_HOT Realm* use_resolvers(StateBase* state, const char* caller) {
   Realm& realm = Realm::home_of(state, caller);
   if (state->flags.resolved) return nullptr;
   state->flags.resolved = true;
@@ -46,7 +46,7 @@ class Resolve {
 
  private:
   template <class Produce>
-  BOOST_FORCEINLINE void resolve(Produce produce) const {
+  RONDO_HOT void resolve(Produce produce) const {
     if (auto* realm = detail::use_resolvers(state_.get(), "resolve()")) {
       detail::resolve_with_result(*realm, *state_, produce);
     }

@@ -68,7 +68,7 @@ class StateBase {
   bool is_rejected() const noexcept { return status() == Status::rejected; }
 
   void retain() noexcept { ++refs; }
-  BOOST_FORCEINLINE void release() noexcept {
+  RONDO_HOT void release() noexcept {
     if (--refs == 0) on_unreferenced();
   }
 
@@ -167,14 +167,14 @@ class State : public StateBase {
 
   /// Stores the value. The state is fulfilled only when `Realm::fulfil` says so.
   template <class... Args>
-  BOOST_FORCEINLINE void emplace(Args&&... args) {
+  RONDO_HOT void emplace(Args&&... args) {
     std::construct_at(std::addressof(value), std::forward<Args>(args)...);
     if constexpr (!has_plain_value) flags.has_value = true;
   }
 
   /// The value itself for a Task, and a copy for a Promise.
   template <bool is_task>
-  BOOST_FORCEINLINE Stored<T> take() {
+  RONDO_HOT Stored<T> take() {
     if constexpr (is_task) {
       flags.taken = true;
       return std::move(value);

@@ -42,7 +42,7 @@ class Task : public detail::Handle<true, T> {
     std::swap(this->state_, replaced.state_);
     return *this;
   }
-  BOOST_FORCEINLINE ~Task() {
+  RONDO_HOT ~Task() {
     if (this->state_ && !this->state_->flags.consumed) detail::drop_task(*this->state_);
   }
 

@@ -45,7 +45,7 @@ class BlockPool {
     spare_count_ = 0;
   }
 
-  BOOST_FORCEINLINE void* allocate(std::size_t size) {
+  RONDO_HOT void* allocate(std::size_t size) {
     if (!is_pooled(size)) return ::operator new(size);
     Slab* slab = current_[class_of(size)];
     if (!slab->free) [[unlikely]]
@@ -54,7 +54,7 @@ class BlockPool {
     return std::exchange(slab->free, slab->free->next);
   }
 
-  BOOST_FORCEINLINE static void deallocate(void* block, std::size_t size) noexcept {
+  RONDO_HOT static void deallocate(void* block, std::size_t size) noexcept {
     if (!is_pooled(size)) return ::operator delete(block);
     const std::size_t offset = reinterpret_cast<std::uintptr_t>(block) % slab_alignment;
     Slab& slab = *reinterpret_cast<Slab*>(static_cast<std::byte*>(block) - offset);
@@ -65,7 +65,7 @@ class BlockPool {
   }
 
   template <class T, class... Args>
-  BOOST_FORCEINLINE T* create(Args&&... args) {
+  RONDO_HOT T* create(Args&&... args) {
     if constexpr (is_overaligned<T>) {
       return new T(std::forward<Args>(args)...);
     } else {
@@ -81,7 +81,7 @@ class BlockPool {
 
   /// `T` must be the type that `create` was given.
   template <class T>
-  BOOST_FORCEINLINE static void destroy(T* object) noexcept {
+  RONDO_HOT static void destroy(T* object) noexcept {
     if constexpr (is_overaligned<T>) {
       delete object;
     } else {

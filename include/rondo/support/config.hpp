@@ -17,3 +17,10 @@
 
 // Marks the rare branch of a hot function, to keep it out of the caller's instruction stream.
 #define RONDO_COLD [[gnu::cold, gnu::noinline]]
+
+// Marks a function of the fast path. Inlining it without optimisation would only slow the build.
+#ifdef __OPTIMIZE__
+#define RONDO_HOT BOOST_FORCEINLINE
+#else
+#define RONDO_HOT inline
+#endif

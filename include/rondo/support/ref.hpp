@@ -22,7 +22,7 @@ class Ref {
     std::swap(object_, other.object_);
     return *this;
   }
-  BOOST_FORCEINLINE ~Ref() {
+  RONDO_HOT ~Ref() {
     if (object_) object_->release();
   }
 

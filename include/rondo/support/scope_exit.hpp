@@ -12,7 +12,7 @@ class [[nodiscard]] ScopeExit {
   explicit ScopeExit(F action) : action_(std::move(action)) {}
   ScopeExit(const ScopeExit&) = delete;
   ScopeExit& operator=(const ScopeExit&) = delete;
-  BOOST_FORCEINLINE ~ScopeExit() { action_(); }
+  RONDO_HOT ~ScopeExit() { action_(); }
 
  private:
   F action_;

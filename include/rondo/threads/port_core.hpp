@@ -15,7 +15,7 @@ class PortCore final : public Counted, public PortEnd {
       : junction_(std::move(junction)), side_(side), out_(out), in_(in) {}
 
   /// Ties the port to the current loop, or checks that it is.
-  BOOST_FORCEINLINE LoopCore& enter(const char* caller) {
+  RONDO_HOT LoopCore& enter(const char* caller) {
     auto& loop = current<LoopCore>(caller);
     if (home_ != &loop) [[unlikely]]
       bind(loop, caller);
