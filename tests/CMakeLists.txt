@@ -4,6 +4,11 @@ find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS unit_test_framework)
 add_library(rondo_test_main STATIC main.cpp)
 target_include_directories(rondo_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(rondo_test_main PUBLIC rondo::compiled Boost::unit_test_framework)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # These checks, one for each use of a pointer, triple GCC's build time. The ordering runner keeps them, and
+  # so does everything that Clang builds.
+  target_compile_options(rondo_test_main PUBLIC -fno-sanitize=null,alignment,pointer-overflow,vptr)
+endif()
 target_precompile_headers(rondo_test_main PRIVATE helpers.hpp)
 
 # rondo_add_tests(NAME SOURCES...): one Boost.Test program, NAME_tests, which is one CTest test.
