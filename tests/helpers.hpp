@@ -5,6 +5,7 @@
 #include <boost/test/unit_test.hpp>
 #include <cstdio>
 #include <rondo/rondo.hpp>
+#include <rondo/testing.hpp>
 #include <string>
 #include <string_view>
 
@@ -69,6 +70,47 @@ inline boost::test_tools::predicate_result contains(const std::string& text, std
   return result;
 }
 
+/// `BOOST_TEST(actual == expected)` as a function, whose arguments may safely contain `co_await`.
+template <class A, class B>
+void expect(const A& actual, const B& expected, std::source_location where = std::source_location::current()) {
+  BOOST_TEST_INFO(where.file_name() << ':' << where.line());
+  BOOST_CHECK_EQUAL(actual, expected);
+}
+
+inline void expect_in(const std::string& text, std::string_view part,
+                      std::source_location where = std::source_location::current()) {
+  BOOST_TEST_INFO(where.file_name() << ':' << where.line());
+  BOOST_TEST(contains(text, part));
+}
+
+inline std::string text_of(std::monostate /*nothing*/) { return "done"; }
+inline std::string text_of(const std::string& text) { return text; }
+inline std::string text_of(long long number) { return std::to_string(number); }
+template <class T>
+std::string text_of(const std::optional<T>& item) {
+  return item ? text_of(*item) : "nullopt";
+}
+template <class T>
+std::string text_of(const std::vector<T>& items);
+template <class T>
+std::string text_of(const rondo::Settled<T>& outcome) {
+  return outcome ? text_of(outcome.value()) : describe(outcome.error());
+}
+template <class T>
+std::string text_of(const std::vector<T>& items) {
+  std::string text;
+  for (const T& item : items) text += (text.empty() ? "" : ",") + text_of(item);
+  return '[' + text + ']';
+}
+
+/// Waits for a Task or Promise, and gives its value or error as text.
+template <rondo::Thenable H>
+Task<std::string> outcome(const H& handle) {
+  return [](auto settled) -> Task<std::string> { co_return text_of(co_await settled); }(handle.settled());
+}
+
+inline const std::string aborted = "rondo::AbortError";
+
 /// What `action` writes to the standard error stream.
 template <class F>
 std::string stderr_of(F&& action) {
@@ -97,6 +139,20 @@ template <class T = void>
 Task<T> fail_after(rondo::Delay time, const char* message) {
   co_await rondo::delay(time);
   throw std::runtime_error(message);
+}
+
+/// Waits until it is aborted, and logs `name` when its frame goes.
+inline Task<> wait_for_abort(Log& log, const char* name) {
+  const Witness witness(log, name);
+  co_await rondo::delay(24h);
+}
+
+/// Waits until it is aborted, then takes `time` to clean up, and logs `name`.
+inline Task<> clean_up_slowly(Log& log, const char* name, rondo::Delay time) {
+  const auto waited = co_await rondo::delay(24h).settled();
+  co_await rondo::shield(rondo::delay(time));
+  log(name);
+  waited.value();
 }
 
 }  // namespace test

@@ -1,0 +1,92 @@
+#include "helpers.hpp"
+
+using namespace test;
+using rondo::AsyncGenerator;
+
+BOOST_AUTO_TEST_SUITE(async_generator)
+
+AsyncGenerator<int> count(Log& log, int limit) {
+  const Witness cleanup(log, "cleanup");
+  log("start");
+  for (int i = 1; i <= limit; ++i) {
+    co_await rondo::delay(1ms);
+    co_yield i;
+  }
+}
+
+RONDO_TEST_CASE(it_starts_at_the_first_request_and_serves_requests_in_order) {
+  Log log;
+  auto numbers = count(log, 2);
+  log("made");
+  std::vector<Task<std::optional<int>>> requests(4);
+  for (auto& request : requests) request = numbers.next();
+  expect(co_await outcome(rondo::all(requests)), "[1,2,nullopt,nullopt]");
+  expect(log.text, "made start cleanup");
+}
+
+RONDO_TEST_CASE(for_await_runs_the_clean_up_on_an_early_exit) {
+  Log log;
+  auto numbers = count(log, 9);
+  co_await rondo::for_await(numbers, [&](int item) { return log(item), item < 2; });
+  expect(std::exchange(log.text, ""), "start 1 2 cleanup");
+  expect(co_await outcome(numbers.next()), "nullopt");
+  const auto fail = [](int /*item*/) { return fail_after(1ms, "body"); };
+  expect(co_await outcome(rondo::for_await(count(log, 9), fail)), "std::runtime_error: body");
+  expect(log.text, "start cleanup");
+}
+
+RONDO_TEST_CASE(dropping_it_runs_its_clean_up_once_its_requests_are_served) {
+  Log log;
+  auto request = count(log, 9).next();
+  expect(log.text, "start");
+  expect(co_await outcome(request), "1");
+  expect(log.text, "start cleanup");
+}
+
+RONDO_TEST_CASE(it_yields_move_only_items_and_adopts_tasks) {
+  auto boxes = []() -> AsyncGenerator<std::unique_ptr<int>> {
+    co_yield std::make_unique<int>(1);
+    co_yield after(1ms, std::make_unique<int>(2));
+    co_yield fail_after<std::unique_ptr<int>>(1ms, "third");
+  }();
+  Log log;
+  auto loop = rondo::for_await(boxes, [&](std::unique_ptr<int> box) { log(*box); });
+  expect(co_await outcome(loop), "std::runtime_error: third");
+  expect(log.text, "1 2");
+}
+
+RONDO_TEST_CASE(aborting_a_request_withdraws_it_or_unwinds_the_generator) {
+  Log log;
+  auto numbers = count(log, 9);
+  auto first = numbers.next();
+  auto queued = numbers.next();
+  auto third = numbers.next();
+  queued.abort();
+  expect(co_await outcome(rondo::all_settled(first, queued).then([] {})), "done");
+  expect(co_await outcome(third), "2");
+  auto loop = rondo::for_await(numbers, [](int /*item*/) {});
+  loop.abort();
+  expect(co_await outcome(loop), aborted);
+  expect(log.text, "start cleanup");
+}
+
+BOOST_AUTO_TEST_CASE(teardown_frees_a_generator_in_mid_request) {
+  Log log;
+  rondo::run(simulated, [&] {
+    auto numbers = count(log, 9);
+    numbers.next();
+    numbers.return_();
+    rondo::EventLoop::current().stop();
+  });
+  expect(log.text, "start cleanup");
+}
+
+RONDO_TEST_CASE(a_moved_from_generator_is_a_clear_error) {
+  Log log;
+  auto numbers = count(log, 1);
+  const auto other = std::move(numbers);
+  expect_in(error_from([&] { numbers.next(); }), "empty AsyncGenerator");  // NOLINT(*-use-after-move)
+  co_return;
+}
+
+BOOST_AUTO_TEST_SUITE_END()
