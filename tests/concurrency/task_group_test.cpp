@@ -1,0 +1,216 @@
+#include <ranges>
+#include <set>
+
+#include "helpers.hpp"
+
+using namespace test;
+using rondo::TaskGroup;
+
+BOOST_AUTO_TEST_SUITE(task_group)
+
+RONDO_TEST_CASE(a_group_gives_its_bodys_value_once_every_child_has_finished) {
+  Log log;
+  auto group = rondo::with_group([&log, word = std::string(30, 'w')](TaskGroup& children) -> Task<int> {
+    children.spawn([&]() -> Task<> {
+      co_await rondo::delay(5ms);
+      children.add(rondo::delay(5ms).then([&] { log(word.substr(29)); }).share());
+    });
+    co_return 7;
+  });
+  expect(co_await group, 7);
+  expect(log.text, "w");
+  expect(now_ms(), 10);
+}
+
+RONDO_TEST_CASE(the_first_failure_aborts_the_body_and_the_siblings) {
+  Log log;
+  auto group = rondo::with_group([&](TaskGroup& children) -> Task<> {
+    children.add(
+        clean_up_slowly(log, "sibling", 5ms).finally([&] { children.add(wait_for_abort(log, "late")); }));
+    children.add(fail_after(1ms, "first"));
+    co_await wait_for_abort(log, "body");
+  });
+  expect(co_await outcome(group), "std::runtime_error: first");
+  expect(log.text, "body sibling late");
+}
+
+RONDO_TEST_CASE(no_error_is_lost) {
+  auto group = rondo::with_group([](TaskGroup& children) {
+    children.add(rondo::delay(1h).finally([] { return fail_after(1ms, "clean-up"); }));
+    throw std::logic_error("body");
+  });
+  expect(co_await outcome(group),
+         "rondo::AggregateError: 2 errors: std::logic_error: body; std::runtime_error: clean-up");
+}
+
+RONDO_TEST_CASE(in_a_server_group_a_failure_is_reported_and_the_rest_go_on) {
+  Log log;
+  rondo::on_unhandled_rejection([&](const std::exception_ptr& error) { log(describe(error)); });
+  co_await rondo::with_group(rondo::OnFailure::report, [&](TaskGroup& children) {
+    children.add(fail_after(1ms, "one"));
+    children.add(rondo::delay(5ms).then(log.later("other")));
+  });
+  expect(log.text, "std::runtime_error: one other");
+}
+
+BOOST_AUTO_TEST_CASE(without_a_hook_a_server_group_prints_and_does_not_end_the_run) {
+  const auto script = [] {
+    return rondo::with_group(rondo::OnFailure::report,
+                             [](TaskGroup& group) { group.add(fail_after(1ms, "one")); });
+  };
+  expect_in(stderr_of([&] { rondo::run(simulated, script); }), "std::runtime_error: one");
+}
+
+RONDO_TEST_CASE(an_abort_from_outside_fails_the_group_and_its_own_does_not) {
+  Log log;
+  auto outside = rondo::with_group([&](TaskGroup& children) { children.add(clean_up_slowly(log, "a", 2ms)); });
+  outside.abort();
+  expect(co_await outcome(outside), aborted);
+  auto inside = rondo::with_group([&](TaskGroup& children) -> Task<> {
+    children.add(clean_up_slowly(log, "b", 2ms));
+    children.abort();
+    co_await rondo::delay(1h);
+  });
+  expect(co_await outcome(inside), "done");
+  expect(log.text, "a b");
+}
+
+RONDO_TEST_CASE(finished_children_are_freed_at_once) {
+  const auto token = std::make_shared<int>();
+  auto group = rondo::with_group([&](TaskGroup& children) -> Task<> {
+    for (int i = 0; i < 10; ++i) children.spawn([token] { return after(1ms, token); });
+    expect(children.size(), 10U);
+    co_await rondo::delay(2ms);
+    expect(children.size(), 0U);
+    expect(token.use_count(), 1);
+  });
+  co_await group;
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(map_concurrent)
+
+RONDO_TEST_CASE(results_keep_their_order_and_the_limit_holds) {
+  int running = 0;
+  int most = 0;
+  auto mapped = rondo::map_concurrent(std::views::iota(1, 7), 2, [&](int item) -> Task<int> {
+    most = std::max(most, ++running);
+    co_await rondo::delay((7 - item) * 1ms);
+    --running;
+    co_return item* item;
+  });
+  expect(co_await outcome(mapped), "[1,4,9,16,25,36]");
+  expect(most, 2);
+  const auto nothing = [](std::unique_ptr<int> /*item*/) { return rondo::delay(1ms); };
+  expect(co_await outcome(rondo::map_concurrent(std::vector<std::unique_ptr<int>>(), 3, nothing)), "done");
+  expect_in(error_from([&] { rondo::map_concurrent(std::vector<std::unique_ptr<int>>(), 0, nothing); }),
+            "at least 1");
+}
+
+RONDO_TEST_CASE(a_failure_or_an_abort_starts_no_more_items) {
+  Log log;
+  const std::vector items{1, 2, 3, 4};
+  const auto work = [&](int item) {
+    log(item);
+    return item == 2 ? fail_after(1ms, "two") : rondo::shield(rondo::delay(5ms));
+  };
+  expect(co_await outcome(rondo::map_concurrent(items, 2, work)), "std::runtime_error: two");
+  auto mapped = rondo::map_concurrent(items, 1, work);
+  mapped.abort();
+  expect(co_await outcome(mapped), aborted);
+  expect(log.text, "1 2 1");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(retry)
+
+RONDO_TEST_CASE(it_backs_off_up_to_a_limit_and_gives_the_last_error) {
+  Log log;
+  const auto attempt = [&](int number) { return log(now_ms()), Promise<int>::reject(std::to_string(number)); };
+  const rondo::RetryOptions options{.attempts = 5, .first_delay = 10ms, .longest_delay = 30ms, .jitter = 0};
+  expect(co_await outcome(rondo::retry(attempt, options)), "std::string: 5");
+  expect(log.text, "0 10 30 60 90");
+}
+
+RONDO_TEST_CASE(jitter_spreads_the_pauses_over_its_range) {
+  std::set<long long> times;
+  std::vector<Task<>> clients(200);
+  for (auto& client : clients) {
+    client = rondo::retry([&](int number) -> Task<> {
+      if (number == 1) throw 1;
+      times.insert(now_ms());
+      co_return;
+    });
+  }
+  co_await rondo::all(clients);
+  BOOST_TEST(times.size() > 35U);
+  BOOST_TEST(*times.begin() >= 50);
+  BOOST_TEST(*times.rbegin() <= 100);
+}
+
+RONDO_TEST_CASE(it_stops_for_an_abort_or_an_error_that_is_not_worth_it) {
+  int attempts = 0;
+  const auto attempt = [&] { return ++attempts, fail_after(1ms, "no"); };
+  rondo::RetryOptions picky;
+  picky.should_retry = [](const std::exception_ptr&) { return false; };
+  expect(co_await outcome(rondo::retry(attempt, picky)), "std::runtime_error: no");
+  expect_in(co_await outcome(rondo::with_timeout(rondo::retry(attempt), 20ms)), "TimeoutError");
+  expect(attempts, 2);
+  expect_in(error_from([&] { rondo::retry(attempt, {.attempts = 0}); }), "at least one attempt");
+  expect_in(error_from([&] { rondo::retry(attempt, {.factor = 0.5}); }), "factor");
+  expect_in(error_from([&] { rondo::retry(attempt, {.jitter = 2}); }), "jitter");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(async_local)
+
+RONDO_TEST_CASE(a_value_follows_its_work_and_no_other) {
+  Log log;
+  const rondo::AsyncLocal<std::string> name;
+  const auto note = [&] { log(name.get() ? *name.get() : "-"); };
+  const auto shared = Promise<>::with_resolvers();
+  name.run("a", [&] {
+    rondo::next_tick(note);
+    rondo::queue_microtask(note);
+    rondo::EventLoop::current().post(note);
+    rondo::set_timeout(note, 2ms);
+    shared.promise.then(note);
+  });
+  name.run("b", [&]() -> Task<> {
+    co_await shared.promise;
+    note();
+  });
+  note();
+  co_await rondo::delay(5ms);
+  name.run("resolver", shared.resolve);
+  co_await rondo::delay(5ms);
+  note();
+  expect(log.text, "- a a a a a b -");
+}
+
+RONDO_TEST_CASE(a_child_never_changes_its_parents_value) {
+  const rondo::AsyncLocal<int> depth;
+  const rondo::AsyncLocal<int> other;
+  const auto items = [&]() -> rondo::AsyncGenerator<int> { co_yield *depth.get(); };
+  const auto child = [&]() -> Task<int> {
+    co_await rondo::delay(1ms);
+    co_return *depth.get() + *other.get();
+  };
+  const auto parent = [&]() -> Task<> {
+    expect(co_await depth.run(2, child), 12);
+    auto generator = depth.run(3, items);
+    auto item = generator.next();
+    expect(*depth.get(), 1);
+    expect(co_await outcome(item), "3");
+    auto bound = depth.run(4, [&] { return rondo::bind_context([&] { return *depth.get(); }); });
+    expect(bound(), 4);
+    expect(*depth.get(), 1);
+  };
+  co_await other.run(10, [&] { return depth.run(1, parent); });
+  expect(depth.get() == nullptr, true);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
