@@ -1,0 +1,233 @@
+#include <latch>
+
+#include "helpers.hpp"
+
+using namespace test;
+
+BOOST_AUTO_TEST_SUITE(offload)
+
+RONDO_TEST_CASE(the_value_or_exception_comes_home_and_the_simulated_clock_waits) {
+  const auto home = std::this_thread::get_id();
+  const auto where = [] {
+    return std::this_thread::sleep_for(5ms), std::make_unique<std::thread::id>(std::this_thread::get_id());
+  };
+  const auto ran_on = co_await rondo::with_timeout(rondo::offload(where), 2ms);
+  BOOST_TEST(*ran_on != home);
+  expect(std::this_thread::get_id(), home);
+  expect(now_ms(), 0);
+  expect(co_await outcome(rondo::offload([] { throw std::runtime_error("far"); })), "std::runtime_error: far");
+}
+
+RONDO_TEST_CASE(abort_drops_waiting_work_and_asks_running_work_to_stop) {
+  std::atomic<int> started = 0;
+  const auto spin = [&](const std::stop_token& stop) {
+    ++started;
+    while (!stop.stop_requested()) std::this_thread::sleep_for(100us);
+    return 1;
+  };
+  std::vector<Task<int>> jobs(std::thread::hardware_concurrency() + 20);
+  for (auto& job : jobs) job = rondo::offload(spin);
+  while (started == 0) std::this_thread::yield();
+  for (std::size_t i = jobs.size(); i-- > 0;) jobs[i].abort();
+  const auto outcomes = co_await rondo::all_settled(jobs);
+  expect(std::count_if(outcomes.begin(), outcomes.end(), [](const auto& each) { return each.fulfilled(); }),
+         started.load());
+  expect(text_of(outcomes.back()), aborted);
+}
+
+BOOST_AUTO_TEST_CASE(teardown_waits_for_work_that_borrows_from_a_frame) {
+  Log log;
+  std::latch started(1);
+  rondo::run([&]() -> Task<> {
+    const Witness witness(log, "frame");
+    auto& loop = rondo::EventLoop::current();
+    const auto work = [&, executor = loop.executor()](const std::stop_token& stop) {
+      started.count_down();
+      while (!stop.stop_requested()) std::this_thread::yield();
+      executor.execute([] {});
+      log("work");
+    };
+    auto job = rondo::offload(work);
+    started.wait();
+    loop.stop();
+    co_await job;
+  });
+  expect(log.text, "work frame");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(thread_safe_resolver)
+
+RONDO_TEST_CASE(the_first_of_many_threads_settles_the_task) {
+  auto pending = rondo::with_thread_safe_resolver<std::string>();
+  std::atomic<int> wins = 0;
+  std::array<std::jthread, 4> threads;
+  for (auto& thread : threads)
+    thread = std::jthread([&, resolver = pending.resolver] { wins += resolver.resolve("won"); });
+  expect(co_await pending.task, "won");
+  threads = {};
+  expect(wins.load(), 1);
+  expect(pending.resolver.reject(1), false);
+}
+
+RONDO_TEST_CASE(it_can_be_rejected_aborted_or_dropped) {
+  auto rejected = rondo::with_thread_safe_resolver<>();
+  rejected.resolver.reject(std::runtime_error("no"));
+  expect(co_await outcome(rejected.task), "std::runtime_error: no");
+  auto withdrawn = rondo::with_thread_safe_resolver<>();
+  withdrawn.task.abort();
+  expect(co_await outcome(withdrawn.task), aborted);
+  expect(withdrawn.resolver.stop_token().stop_requested(), true);
+  expect(withdrawn.resolver.resolve(), false);
+  const auto dropped = std::move(rondo::with_thread_safe_resolver<>().task);
+  expect_in(co_await outcome(dropped), "destroyed before it completed");
+}
+
+BOOST_AUTO_TEST_CASE(it_may_outlive_its_loop) {
+  Log log;
+  std::optional<rondo::ThreadSafeResolver<int>> kept;
+  rondo::run([&]() -> Task<> {
+    const Witness witness(log, "frame");
+    auto pending = rondo::with_thread_safe_resolver<int>();
+    kept = pending.resolver;
+    rondo::EventLoop::current().stop();
+    co_await pending.task;
+  });
+  expect(log.text, "frame");
+  expect(kept->resolve(1), false);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(message_channel)
+
+BOOST_AUTO_TEST_CASE(on_one_loop_each_message_is_a_task_and_an_open_channel_lets_the_loop_end) {
+  Log log;
+  rondo::MessageChannel<int> channel(2);
+  rondo::run(simulated, [&] {
+    for (int i = 1; i <= 4; ++i) channel.port1.post_message(i);
+    channel.port2.on_message([&](int number) { log(number), rondo::queue_microtask(log.later("microtask")); });
+    log("script");
+  });
+  expect(log.text, "script 1 microtask 2 microtask 3 microtask 4 microtask");
+}
+
+RONDO_TEST_CASE(closing_delivers_what_was_sent_and_fails_what_was_not) {
+  Log log;
+  rondo::MessageChannel<int> channel(1);
+  channel.port2.on_close(log.later("closed"));
+  channel.port1.post_message(1);
+  auto waiting = channel.port1.post_message(2);
+  channel.port1.close();
+  expect_in(co_await outcome(waiting), "ClosedError");
+  expect_in(co_await outcome(channel.port2.post_message(3)), "ClosedError");
+  expect(co_await outcome(channel.port2.receive()), "1");
+  expect(co_await outcome(channel.port2.receive()), "nullopt");
+  expect(co_await outcome(channel.port2.receive()), "nullopt");
+  co_await rondo::delay(1ms);
+  expect(log.text, "closed");
+}
+
+RONDO_TEST_CASE(a_receive_that_times_out_loses_no_message) {
+  rondo::MessageChannel<int> channel;
+  expect_in(co_await outcome(rondo::with_timeout(channel.port2.receive(), 5ms)), "TimeoutError");
+  auto withdrawn = channel.port2.receive();
+  channel.port1.post_message(1);
+  withdrawn.abort();
+  expect(co_await outcome(channel.port2.receive()), "1");
+  expect_in(error_from([&] { channel.port2.on_message([](int) {}); }), "not both");
+  expect_in(error_from([] { rondo::MessagePort<int>().receive(); }), "empty MessagePort");
+  expect_in(error_from([] { rondo::MessageChannel<int>(0); }), "at least 1");
+}
+
+BOOST_AUTO_TEST_CASE(across_threads_it_keeps_order_and_makes_a_fast_sender_wait) {
+  constexpr int count = 20'000;
+  constexpr int capacity = 16;
+  rondo::MessageChannel<std::unique_ptr<int>> channel(capacity);
+  std::atomic<int> received = 0;
+  int furthest_ahead = 0;
+  std::jthread other([&, port = std::move(channel.port2)]() mutable {
+    rondo::run([&] {
+      port.on_message([&](std::unique_ptr<int> number) { received += *number == received ? 1 : 0; });
+    });
+  });
+  rondo::run([&]() -> Task<> {
+    for (int i = 0; i < count; ++i) {
+      co_await channel.port1.post_message(std::make_unique<int>(i));
+      furthest_ahead = std::max(furthest_ahead, i - received);
+    }
+    channel.port1.close();
+  });
+  other.join();
+  expect(received.load(), count);
+  BOOST_TEST(furthest_ahead <= capacity);
+  rondo::run([&] { expect_in(error_from([&] { channel.port1.receive(); }), "MessagePort of another loop"); });
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(worker)
+
+using Worker = rondo::Worker<int, std::string>;
+
+BOOST_AUTO_TEST_CASE(messages_go_both_ways_and_the_worker_exits_when_it_has_nothing_left_to_do) {
+  Log log;
+  rondo::run([&]() -> Task<> {
+    Worker worker([](Worker::Port& port) -> Task<> {
+      for (int i = 0; i < 2; ++i) {
+        const auto number = co_await port.receive();
+        co_await port.post_message(std::to_string(*number * 2));
+      }
+    });
+    for (const int number : {1, 2}) worker.post_message(number);
+    while (const auto reply = co_await worker.receive()) log(*reply);
+    co_await worker.exited();
+  });
+  expect(log.text, "2 4");
+}
+
+BOOST_AUTO_TEST_CASE(closing_lets_it_finish_the_messages_that_were_sent) {
+  int total = 0;
+  rondo::run([&]() -> Task<> {
+    Worker worker([&](Worker::Port& port) { port.on_message([&](int number) { total += number; }); });
+    for (int i = 1; i <= 100; ++i) worker.post_message(i);
+    worker.close();
+    co_await worker.exited();
+  });
+  expect(total, 5050);
+}
+
+BOOST_AUTO_TEST_CASE(its_error_goes_to_the_listener_or_else_rejects) {
+  const auto failing = [](Worker::Port&) { rondo::set_immediate([] { throw std::runtime_error("inside"); }); };
+  rondo::run([&]() -> Task<> {
+    Log log;
+    Worker heard(failing);
+    heard.on_error([&](const std::exception_ptr& error) { log(describe(error)); });
+    co_await heard.exited();
+    expect(log.text, "std::runtime_error: inside");
+    const Worker unheard(failing);
+    expect(co_await outcome(unheard.exited()), "std::runtime_error: inside");
+  });
+}
+
+BOOST_AUTO_TEST_CASE(terminating_or_destroying_it_or_its_owners_loop_destroys_its_coroutines) {
+  for (int way = 0; way < 30; ++way) {
+    const auto token = std::make_shared<int>();
+    const auto chatter = [token](Worker::Port& port) -> Task<> {
+      const auto copy = token;
+      for (;;) co_await port.post_message("more");
+    };
+    rondo::run([&]() -> Task<> {
+      Worker worker(chatter, {.loop = {}, .capacity = 4});
+      if (way % 2 == 0) co_await worker.receive();
+      if (way % 3 == 0) co_await worker.terminate();
+      if (way % 3 != 1) co_return;
+      rondo::EventLoop::current().stop();
+      co_await rondo::delay(1h);
+    });
+    expect(token.use_count(), 2);
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
