@@ -16,12 +16,13 @@ endif()
 
 add_library(rondo INTERFACE)
 add_library(rondo::rondo ALIAS rondo)
-file(GLOB_RECURSE rondo_headers CONFIGURE_DEPENDS include/*.hpp)
+file(GLOB_RECURSE rondo_headers CONFIGURE_DEPENDS include/*.[hi]pp)
 target_sources(rondo INTERFACE FILE_SET HEADERS BASE_DIRS include FILES ${rondo_headers})
 target_compile_features(rondo INTERFACE cxx_std_20)
 target_link_libraries(rondo INTERFACE Boost::headers Threads::Threads)
 
-add_subdirectory(src)
+include(cmake/compiled.cmake)
+rondo_define_compiled(${PROJECT_SOURCE_DIR}/src)
 
 option(RONDO_INSTALL "Generate rondo's install rules" ${PROJECT_IS_TOP_LEVEL})
 if(RONDO_INSTALL)

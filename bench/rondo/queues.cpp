@@ -42,7 +42,9 @@ void set_and_clear(u64 n, bool marks_peak) {
 using Worker = rondo::Worker<int>;
 
 rondo::Task<> send_all(Worker& worker, u64 n) {
-  for (u64 i = 0; i < n; ++i) co_await worker.post_message(value(i));
+  for (u64 i = 0; i < n; ++i) {
+    if (!worker.try_post_message(value(i))) co_await worker.post_message(value(i));
+  }
   co_await worker.post_message(-1);
 }
 

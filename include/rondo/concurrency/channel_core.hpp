@@ -12,7 +12,7 @@ template <class T>
 class ReceiverSlot : public Link {
  public:
   /// Takes the item and leaves every line. If that throws, nothing has changed.
-  virtual void deliver(Realm& realm, T&& item) = 0;
+  virtual void deliver(T&& item) = 0;
   /// The slot is out of the line by now.
   virtual void on_closed(bool is_destroyed) noexcept = 0;
   virtual StateBase& state() noexcept = 0;
@@ -40,14 +40,10 @@ class ChannelCore final : public Counted {
   /// Moves from `item` only if it can be sent without waiting.
   RONDO_HOT bool offer(T& item) {
     if (!receivers.empty()) {
-      ReceiverSlot<T>& receiver = receivers.front();
-      receiver.deliver(Realm::home_of(&receiver.state(), "sending on a Channel"), std::move(item));
-    } else if (buffer.size() < capacity && senders.empty()) {
-      buffer.push_back(std::move(item));
-    } else {
-      return false;
+      receivers.front().deliver(std::move(item));
+      return true;
     }
-    return true;
+    return offer_to_buffer(item);
   }
 
   /// Passes the next item to `take`, and removes it unless that throws. There must be one.
@@ -59,10 +55,10 @@ class ChannelCore final : public Counted {
   }
 
   /// An item that was received, but that nobody took from the Task, is next in line again.
-  void give_back(T&& item) noexcept {
+  BOOST_NOINLINE void give_back(T&& item) noexcept {
     try {
-      Realm* const realm = receivers.empty() ? nullptr : Realm::if_home_of(receivers.front().state());
-      realm ? receivers.front().deliver(*realm, std::move(item)) : buffer.push_front(std::move(item));
+      const bool can_deliver = !receivers.empty() && Realm::if_home_of(receivers.front().state());
+      can_deliver ? receivers.front().deliver(std::move(item)) : buffer.push_front(std::move(item));
     } catch (...) {
       Scheduler::print({std::current_exception(), {}});
     }
@@ -75,6 +71,12 @@ class ChannelCore final : public Counted {
   }
 
  private:
+  BOOST_NOINLINE bool offer_to_buffer(T& item) {
+    if (buffer.size() >= capacity || !senders.empty()) return false;
+    buffer.push_back(std::move(item));
+    return true;
+  }
+
   void admit_sender() {
     Realm& realm = Realm::home_of(&senders.front(), "receiving from a Channel");
     buffer.push_back(std::move(senders.front().payload));
@@ -87,7 +89,8 @@ class ReceiveArm : public ReceiverSlot<T> {
  public:
   explicit ReceiveArm(ChannelCore<T>& from) noexcept : channel(&from) {}
 
-  void deliver(Realm& realm, T&& item) final {
+  void deliver(T&& item) final {
+    Realm& realm = Realm::home_of(&self(), "sending on a Channel");
     self().template store<index>(std::move(item));
     self().finish(realm);
   }
@@ -109,7 +112,8 @@ class Receive;
 /// A Task for one item from one of several channels. `Item` is `T` itself, or a variant of them.
 template <class Item, std::size_t... index, class... T>
 class Receive<Item, std::index_sequence<index...>, T...> final
-    : public PooledState<Receive<Item, std::index_sequence<index...>, T...>, std::optional<Item>>,
+    : public PooledState<Receive<Item, std::index_sequence<index...>, T...>, std::optional<Item>,
+                         Remains::no_other_state>,
       public ReceiveArm<Receive<Item, std::index_sequence<index...>, T...>, index, T>... {
   static constexpr bool is_variant = !(sizeof...(T) == 1 && (std::same_as<Item, T> && ...));
 
@@ -130,11 +134,12 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   }
 
   Receive(Realm& realm, ChannelCore<T>&... channels) noexcept
-      : PooledState<Receive, std::optional<Item>>(realm.pending_key, true),
+      : PooledState<Receive, std::optional<Item>, Remains::no_other_state>(realm.pending_key, true),
         ReceiveArm<Receive, index, T>(channels)... {}
 
   ~Receive() {
-    if (this->is_fulfilled() && !this->flags.taken && this->value) (give_back<index>(), ...);
+    if (!this->flags.taken && this->is_fulfilled() && this->value) [[unlikely]]
+      (give_back<index>(), ...);
   }
 
   StateBase* on_abort(Realm& realm) noexcept override {
@@ -151,7 +156,7 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     }
   }
 
-  void finish(Realm& realm) noexcept {
+  RONDO_HOT void finish(Realm& realm) noexcept {
     realm.fulfil(*this);
     leave_lines();
   }
@@ -180,7 +185,7 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   }
 
   // Of the channels that have an item, the one that was served longest ago.
-  RONDO_HOT void take_ready_item(Realm& realm) {
+  void take_ready_item(Realm& realm) {
     std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
     ((oldest = arm<index>().channel->has_item() ? std::min(oldest, arm<index>().channel->last_served) : oldest),
      ...);

@@ -33,7 +33,7 @@ class Job : public Link {
   Ref<Context> context;
 
  protected:
-  ~Job() = default;
+  RONDO_HOT ~Job() = default;
 };
 
 /// A first-in, first-out queue of jobs that cannot be withdrawn.

@@ -27,21 +27,19 @@ struct Rules {
   bool errors_are_fatal = true;
 };
 
-constexpr Rules rules_of(Profile profile) noexcept {
-  switch (profile) {
-    case Profile::node10:
-      return {
-          .drains_after_each_callback = false, .wraps_awaited_promises = true, .reports_whole_batch = false};
-    case Profile::browser:
-      return {.has_node_queues = false,
-              .reports_whole_batch = false,
-              .reports_rejections_in_tasks = true,
-              .timers_are_tasks = true,
-              .errors_are_fatal = false};
-    case Profile::node:
-      break;
+constexpr Rules rules_of(Profile profile, bool is_attached) noexcept {
+  Rules rules;
+  if (profile == Profile::node10) {
+    rules = {.drains_after_each_callback = false, .wraps_awaited_promises = true, .reports_whole_batch = false};
+  } else if (profile == Profile::browser) {
+    rules = {.has_node_queues = false,
+             .reports_whole_batch = false,
+             .reports_rejections_in_tasks = true,
+             .timers_are_tasks = true,
+             .errors_are_fatal = false};
   }
-  return {};
+  if (is_attached) rules.errors_are_fatal = false;  // there is no run() to throw from
+  return rules;
 }
 
 }  // namespace detail

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/asio/steady_timer.hpp>
-#include <optional>
 #include <rondo/loop/clock.hpp>
 #include <rondo/loop/host.hpp>
 
@@ -15,17 +14,17 @@ namespace rondo::detail {
 /// inside a handler, where the count cannot reach zero, and its handler puts the count back first thing.
 class Alarm {
  public:
-  explicit Alarm(Host& host) : host_(host), timer_(std::in_place, host.io()) {}
+  explicit Alarm(Host& host) : host_(host), timer_(host.io()) {}
 
   bool is_set_by(TimePoint deadline) const noexcept { return is_set_ && time_ <= rounded(deadline); }
 
-  /// `ring` is called outside the loop, on any of the host's threads, and must keep this object alive.
+  /// `ring` is called outside the loop, on any of the host's threads, and must keep the host alive.
   template <class Ring>
   void set(TimePoint deadline, Ring ring) {
     is_set_ = false;
     time_ = rounded(deadline);
-    timer_->expires_at(time_);
-    timer_->async_wait([&host = host_, ring = std::move(ring)](boost::system::error_code error) mutable {
+    timer_.expires_at(time_);
+    timer_.async_wait([&host = host_, ring = std::move(ring)](boost::system::error_code error) mutable {
       host.add_work();
       if (!error) ring();
     });
@@ -38,8 +37,6 @@ class Alarm {
     last_ring_ = std::min(time_, std::chrono::steady_clock::now());
   }
 
-  void close() noexcept { timer_.reset(); }
-
  private:
   // A wake-up costs far more than a timer's callback, so, like Node, sleep at least a millisecond.
   TimePoint rounded(TimePoint deadline) const noexcept {
@@ -51,7 +48,7 @@ class Alarm {
                                                   boost::asio::io_context::executor_type>;
 
   Host& host_;
-  std::optional<Timer> timer_;
+  Timer timer_;
   TimePoint time_;
   TimePoint last_ring_;
   bool is_set_ = false;

@@ -18,7 +18,6 @@ template <class Core = LoopCore>
 class AttachedLoops final : public boost::asio::execution_context::service {
  public:
   using key_type = AttachedLoops;
-  static inline boost::asio::execution_context::id id;
 
   explicit AttachedLoops(boost::asio::execution_context& io) : service(io) {}
   ~AttachedLoops() override { for_each(&Core::cancel_operations); }
@@ -72,13 +71,17 @@ template <HostExecutor E>
 LoopCore::Pointer attach(const E& executor, LoopOptions options) {
   boost::asio::io_context* const io = io_context_of(executor);
   if (!io) misuse("a loop attaches only to an io_context's executor or to a strand of one");
-  std::optional<boost::asio::any_io_executor> strand;
+  std::shared_ptr<const Strand> strand;
   if constexpr (!std::same_as<E, boost::asio::io_context::executor_type>) {
-    strand = boost::asio::prefer(boost::asio::any_io_executor(executor),
-                                 boost::asio::execution::outstanding_work.untracked);
+    namespace execution = boost::asio::execution;
+    const boost::asio::any_io_executor bare =
+        boost::asio::prefer(executor, execution::outstanding_work.untracked);
+    strand = std::make_shared<Strand>(Strand{bare, boost::asio::require(bare, execution::blocking.never)});
   }
-  auto core = std::make_shared<LoopCore>(*io, std::move(strand), options);
-  boost::asio::use_service<AttachedLoops<std::conditional_t<sizeof(E) != 0, LoopCore, void>>>(*io).add(core);
+  auto core = LoopCore::create(options, io, std::move(strand));
+  boost::asio::execution_context& context = *io;  // the overload for io_context wants a service with an id
+  boost::asio::use_service<AttachedLoops<std::conditional_t<sizeof(E) != 0, LoopCore, void>>>(context).add(
+      core);
   return core;
 }
 

@@ -57,9 +57,9 @@ class LoopClock {
 
   /// The time from which a timer set now counts; never earlier than now. Timers set within moments of each
   /// other get the same one, so that they fall due together, as they do on Node's millisecond clock.
-  TimePoint timer_start() noexcept {
-    if (const TimePoint present = now(); present > stamp_) stamp_ = present + std::chrono::microseconds(100);
-    return stamp_;
+  RONDO_HOT TimePoint timer_start() noexcept {
+    if (is_simulated_ || is_stamp_fresh()) return stamp_;
+    return renew_stamp();
   }
 
   /// Lets time pass with nothing running.
@@ -69,6 +69,31 @@ class LoopClock {
   }
 
  private:
+  // The stamp is at least this far ahead whenever the clock has just been read.
+  static constexpr std::chrono::microseconds least_lead{50};
+
+  // Reading the clock is half the cost of setting a timer, and the processor's counter is cheaper. At any rate
+  // above 0.8 GHz, this many counts take less than the stamp's lead.
+  bool is_stamp_fresh() const noexcept {
+    constexpr std::uint64_t fresh_counts = 40'000;
+    return counter_at_read_ != 0 && processor_counter() - counter_at_read_ < fresh_counts;
+  }
+
+  static std::uint64_t processor_counter() noexcept {
+#ifdef __x86_64__
+    return __builtin_ia32_rdtsc();
+#else
+    return 0;
+#endif
+  }
+
+  BOOST_NOINLINE TimePoint renew_stamp() noexcept {
+    counter_at_read_ = processor_counter();
+    if (const TimePoint present = now(); present + least_lead > stamp_) stamp_ = present + 3 * least_lead;
+    return stamp_;
+  }
+
+  std::uint64_t counter_at_read_ = 0;
   TimePoint stamp_;  // the simulated time, or the latest timer start
   bool is_simulated_;
 };

@@ -18,7 +18,7 @@ namespace rondo {
 class EventLoop {
  public:
   /// A loop that owns its `io_context`, to be driven by `run`.
-  explicit EventLoop(LoopOptions options = {}) : EventLoop(std::make_shared<detail::LoopCore>(options)) {}
+  explicit EventLoop(LoopOptions options = {}) : EventLoop(detail::LoopCore::create(options)) {}
 
   /// A loop whose handlers are run by whoever runs `host`. Give it work with `post`.
   template <HostExecutor E>
@@ -53,10 +53,10 @@ class EventLoop {
     using Result = detail::ResultOf<Script>;
     const Running running(*this);
     if constexpr (std::is_void_v<Result>) {
-      start_and_drive(script);
+      run_from([&] { script(); });
     } else {
       detail::ScriptRun<detail::Unwrapped<Result>> run(*core_);
-      start_and_drive([&] { run.start(std::forward<Script>(script)); });
+      run_from([&] { run.start(std::forward<Script>(script)); });
       return run.result();
     }
   }
@@ -64,7 +64,7 @@ class EventLoop {
   /// Runs what has been posted, or what an earlier run left.
   void run() {
     const Running running(*this);
-    core_->drive();
+    core_->run(nullptr, nullptr);
   }
 
   /// Calls `callback` on the loop, in the poll phase, after all that was posted before it.
@@ -135,13 +135,9 @@ class EventLoop {
 
   explicit EventLoop(detail::LoopCore::Pointer core) noexcept : core_(std::move(core)) { core_->owner = this; }
 
-  template <class Script>
-  void start_and_drive(Script&& script) {
-    {
-      const detail::LoopCore::Scope scope(*core_);
-      core_->start(script);
-    }
-    core_->drive();
+  template <class Start>
+  void run_from(Start start) {
+    core_->run([](void* given) { (*static_cast<Start*>(given))(); }, &start);
   }
 
   detail::LoopCore::Pointer core_;

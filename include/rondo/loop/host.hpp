@@ -4,18 +4,24 @@
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/io_context.hpp>
 #include <memory>
-#include <optional>
 #include <rondo/support/usage_error.hpp>
 
 namespace rondo::detail {
+
+/// The strand between a loop and its `io_context`, in the two forms that the loop needs.
+struct Strand {
+  boost::asio::any_io_executor dispatching;
+  boost::asio::any_io_executor posting;
+};
 
 /// Where a loop's handlers run: an `io_context` of its own, or a user's, perhaps through a strand.
 /// Thread safety: safe, except that nothing may overlap with the `io_context`'s destruction.
 class Host {
  public:
-  Host() : owned_(std::make_unique<OwnedContext>()), io_(*owned_) {}
-  Host(boost::asio::io_context& io, std::optional<boost::asio::any_io_executor> strand) noexcept
-      : io_(io), strand_(std::move(strand)) {}
+  Host(boost::asio::io_context* io, std::shared_ptr<const Strand> strand)
+      : owned_(io ? nullptr : std::make_unique<OwnedContext>()),
+        io_(io ? *io : *owned_),
+        strand_(std::move(strand)) {}
 
   bool is_owned() const noexcept { return owned_ != nullptr; }
   boost::asio::io_context& io() const noexcept { return io_; }
@@ -23,13 +29,13 @@ class Host {
   template <class F>
   void post(F&& handler) const {
     if (!strand_) return post_to_io(std::forward<F>(handler));
-    boost::asio::require(*strand_, boost::asio::execution::blocking.never).execute(std::forward<F>(handler));
+    strand_->posting.execute(std::forward<F>(handler));
   }
 
   /// Runs `handler` now if this thread may, and otherwise posts it.
   template <class F>
   void dispatch(F&& handler) const {
-    if (strand_) return strand_->execute(std::forward<F>(handler));
+    if (strand_) return strand_->dispatching.execute(std::forward<F>(handler));
     if (!io_.get_executor().running_in_this_thread()) return post_to_io(std::forward<F>(handler));
     std::forward<F>(handler)();
   }
@@ -67,7 +73,7 @@ class Host {
 
   std::unique_ptr<OwnedContext> owned_;
   boost::asio::io_context& io_;
-  std::optional<boost::asio::any_io_executor> strand_;
+  std::shared_ptr<const Strand> strand_;
   std::atomic<bool> is_gone_ = false;
 };
 

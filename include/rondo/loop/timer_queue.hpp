@@ -25,10 +25,10 @@ class TimerJob : public Job {
   std::chrono::milliseconds duration() const noexcept { return std::chrono::milliseconds(milliseconds); }
   TimePoint deadline() const noexcept { return later_by(start, duration()); }
 
-  static constexpr std::int64_t milliseconds_mask = (std::int64_t{1} << 43) - 1;
+  static constexpr std::int64_t milliseconds_mask = (std::int64_t{1} << 42) - 1;
 
   TimePoint start;
-  std::uint64_t milliseconds : 43;
+  std::uint64_t milliseconds : 42;
   bool is_interval : 1;
   bool is_referenced : 1 = true;
   bool is_running : 1 = false;
@@ -116,10 +116,11 @@ class TimerQueue {
 
  private:
   static constexpr std::size_t burst = 4096;
-  static constexpr std::size_t cache_size = 251;  // a prime, since durations tend to be round numbers
+  static constexpr int cache_bits = 8;
 
+  // Fibonacci hashing, since durations tend to be round numbers.
   static std::size_t slot_of(std::uint64_t key) noexcept {
-    return static_cast<std::uint32_t>(key) % cache_size;
+    return key * 0x9e3779b97f4a7c15 >> (64 - cache_bits);
   }
 
   BOOST_NOINLINE TimerList& make_list(std::uint64_t key, TimePoint expiry) {
@@ -157,7 +158,7 @@ class TimerQueue {
   BlockPool& pool_;
   std::vector<TimerList*> heap_;
   std::unordered_map<std::uint64_t, TimerList*> by_duration_;
-  std::array<TimerList*, cache_size> recent_{};
+  std::array<TimerList*, 1 << cache_bits> recent_{};
   std::uint64_t serials_ = 0;
   bool shares_lists_;
 };

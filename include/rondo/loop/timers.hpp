@@ -87,7 +87,7 @@ class CallbackTimer final : public CallbackTimerBase {
   };
 };
 
-class DelayState final : public PooledState<DelayState, void, true>, public TimerJob {
+class DelayState final : public PooledState<DelayState, void, Remains::nothing>, public TimerJob {
  public:
   DelayState(Phases& loop, Delay delay) noexcept
       : PooledState(loop.pending_key, true), TimerJob(nullptr, delay, false) {}
@@ -200,7 +200,7 @@ Timer set_immediate(F&& callback, detail::Where where = detail::Where::current()
 }
 
 /// Cancels a timer for good and destroys its callback. It may have fired or been cleared already.
-inline void clear_timeout(const Timer& timer) {
+RONDO_HOT void clear_timeout(const Timer& timer) {
   if (timer.timer_) timer.timer_->clear("clearing a timer");
 }
 inline void clear_interval(const Timer& timer) { clear_timeout(timer); }

@@ -22,7 +22,7 @@ class AsyncGenerator {
 
   /// Asks for the next item; `nullopt` means that the generator has finished. Requests are served in
   /// order. Aborting one aborts the await in which the generator is working on it.
-  Task<std::optional<T>> next() { return request("next()", false); }
+  RONDO_HOT Task<std::optional<T>> next() { return request("next()", false); }
 
   /// Ends the generator where it is suspended, after earlier requests, and runs its clean-up.
   /// Gives `nullopt`.

@@ -60,14 +60,16 @@ class OwningAwaiter : public Awaiter<true, ValueOf<H>> {
   H task_;
 };
 
-class TickAwaiter : public std::suspend_always {
+class TickAwaiter {
  public:
   explicit TickAwaiter(Frame& frame) noexcept : frame_(frame) {}
 
-  void await_suspend(std::coroutine_handle<> /*self*/, Where where = Where::current()) const noexcept {
+  RONDO_HOT bool await_ready() const noexcept { return frame_.can_skip_tick(); }
+  RONDO_HOT void await_suspend(std::coroutine_handle<> /*self*/,
+                               Where where = Where::current()) const noexcept {
     frame_.suspend_for_tick(where);
   }
-  void await_resume() const { frame_.finish_await(); }
+  RONDO_HOT void await_resume() const { frame_.finish_await(); }
 
  private:
   Frame& frame_;

@@ -8,11 +8,11 @@ namespace rondo::detail {
 /// One link of a chain: the waiter on the input and the state of the output, in one block.
 /// `Step` settles the output from the settled input, and is destroyed as soon as it has.
 template <class In, class Out, class Step>
-class ChainLink final : public PooledState<ChainLink<In, Out, Step>, Out, true>, public Waiter {
+class ChainLink final : public PooledState<ChainLink<In, Out, Step>, Out, Remains::nothing>, public Waiter {
  public:
   template <class... Args>
   RONDO_HOT ChainLink(Realm& realm, bool is_task, Args&&... args)
-      : PooledState<ChainLink, Out, true>(realm.pending_key, is_task),
+      : PooledState<ChainLink, Out, Remains::nothing>(realm.pending_key, is_task),
         Waiter(realm.context),
         step_(std::forward<Args>(args)...) {
     this->producer = this;

@@ -21,6 +21,7 @@ class CoroutineBase : public AwaitingFrame {
     } else if (state_->is_pending()) {
       home().queue_microtask(*state_->producer);
     }
+    state_->release();
     return {};
   }
 
@@ -31,16 +32,17 @@ class CoroutineBase : public AwaitingFrame {
 
  protected:
   using AwaitingFrame::AwaitingFrame;
-  RONDO_HOT ~CoroutineBase() { state_->release(); }
+  ~CoroutineBase() = default;
 
   void discard_frame(std::coroutine_handle<> handle) noexcept {
-    state_->producer = nullptr;
+    const auto state = Ref<StateBase>::adopt(state_);
+    state->producer = nullptr;
     take_source();
     handle.destroy();
   }
 
   void fail_frame(Realm& realm, std::coroutine_handle<> handle, Ref<Failure> failure) noexcept {
-    const Ref<StateBase> state(state_);
+    const auto state = Ref<StateBase>::adopt(state_);
     unwind(realm, handle);
     realm.reject(*state, std::move(failure));
   }

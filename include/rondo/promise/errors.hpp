@@ -3,6 +3,7 @@
 #include <exception>
 #include <memory>
 #include <rondo/jobs/error_report.hpp>
+#include <rondo/support/exceptions.hpp>
 #include <rondo/support/usage_error.hpp>
 #include <stdexcept>
 #include <string>
@@ -60,30 +61,6 @@ namespace detail {
 RONDO_VISIBLE inline const std::exception_ptr& abort_error() noexcept {
   static const std::exception_ptr error = std::make_exception_ptr(AbortError());
   return error;
-}
-
-/// The exception object, if `catch (E&)` would catch it. The Itanium ABI rethrows the object itself, not a
-/// copy, so the pointer stays valid for as long as `error`.
-template <class E>
-E* exception_as(const std::exception_ptr& error) noexcept {
-  if constexpr (std::is_pointer_v<E>) {
-    static thread_local std::remove_const_t<E> caught;  // a pointer is caught as a converted copy
-    try {
-      std::rethrow_exception(error);
-    } catch (E pointer) {
-      return &(caught = pointer);
-    } catch (...) {
-      return nullptr;
-    }
-  } else {
-    try {
-      std::rethrow_exception(error);
-    } catch (E& object) {
-      return std::addressof(object);
-    } catch (...) {
-      return nullptr;
-    }
-  }
 }
 
 inline bool is_abort(const std::exception_ptr& error) noexcept {

@@ -48,18 +48,27 @@ class Frame : public Waiter {
     suspend_with_all_checks(operand);
   }
 
+  /// The same question for a bare tick.
+  RONDO_HOT bool can_skip_tick() const noexcept {
+    return is_steady_ && home().microtasks.empty() && !home().observer;
+  }
+
   /// Suspends for one tick.
   RONDO_HOT void suspend_for_tick(Where where) noexcept {
-    if (!is_steady_) note_suspension();
-    if (state_->flags.aborted) wake_ = Wake::abort;
+    if (!is_steady_) [[unlikely]] {
+      note_suspension();
+      if (!is_steady_) wake_ = Wake::abort;
+    }
     suspend_for_yield(where);
   }
 
   /// Suspends for the tick of a `co_yield`, which an abort does not spoil: the value has been made.
   RONDO_HOT void suspend_for_yield(Where where) noexcept {
     where_ = where;
-    home().note_created(*this, where);
-    home().queue_microtask(*this);
+    Realm& realm = home();
+    if (realm.observer) [[unlikely]]
+      return queue_observed(realm);
+    realm.microtasks.push_back(*this);
   }
 
   /// Ends an await. Throws unless its operand is fulfilled; the result keeps the operand alive.
@@ -72,7 +81,7 @@ class Frame : public Waiter {
   }
 
   /// After `suspend_on`: a failure is to end the coroutine without being thrown in it.
-  void propagate_failure() noexcept { propagates_ = true; }
+  void propagate_failure() noexcept { detour_ |= propagates; }
 
   /// Ends the suspended coroutine with `failure`, as if that had been thrown and not caught.
   virtual void fail(Realm& realm, Ref<Failure> failure) noexcept = 0;
@@ -80,20 +89,20 @@ class Frame : public Waiter {
   StateBase* product() noexcept final { return state_; }
   void notice_abort() noexcept final { is_steady_ = false; }
   const Where* suspension_point() const noexcept final { return &where_; }
-  std::uint64_t teardown_rank() const noexcept final { return birth_; }
+  std::uint64_t teardown_rank() const noexcept final { return std::uint64_t{birth_high_} << 32 | birth_low_; }
   void abandon() noexcept final {}  // stays parked until an abort or teardown
 
   static Realm& home() noexcept { return Realm::of(*current_scheduler); }
 
  protected:
   RONDO_HOT explicit Frame(Realm& realm) noexcept
-      : Waiter(realm.context), birth_(++realm.births & birth_mask) {}
+      : Waiter(realm.context),
+        birth_high_(static_cast<std::uint16_t>(++realm.births >> 32)),
+        birth_low_(static_cast<std::uint32_t>(realm.births)) {}
   ~Frame() = default;
 
   /// Called when the queue runs this frame. False if it has further to wait, or is gone.
-  RONDO_HOT bool is_due(Realm& realm) noexcept {
-    return (wake_ <= Wake::abort && !propagates_) || take_detour(realm);
-  }
+  RONDO_HOT bool is_due(Realm& realm) noexcept { return detour_ == 0 || take_detour(realm); }
 
   bool has_fulfilled_operand() const noexcept {
     return wake_ == Wake::outcome && source && source->is_fulfilled();
@@ -119,22 +128,26 @@ class Frame : public Waiter {
   StateBase* state_ = nullptr;
 
  private:
-  enum class Wake : std::uint8_t {
-    directly,  // with no count of the operand
-    outcome,
-    abort,
-    to_subscribe,  // Node 10's wrapper promise adopts the operand...
-    to_requeue,    // ...and settles a tick before the frame resumes
-  };
-  static constexpr std::uint64_t birth_mask = (std::uint64_t{1} << 47) - 1;
+  enum class Wake : std::uint8_t { directly, outcome, abort };  // `directly`: with no count of an operand
+
+  // What the queue has to do before it resumes the frame. Node 10 wraps the operand in a promise, which takes a
+  // tick to subscribe to it and another to settle.
+  static constexpr std::uint8_t subscribes = 1;
+  static constexpr std::uint8_t requeues = 2;
+  static constexpr std::uint8_t propagates = 4;
+
+  BOOST_NOINLINE void queue_observed(Realm& realm) noexcept {
+    realm.note_created(*this, where_);
+    realm.queue_microtask(*this);
+  }
 
   RONDO_HOT static bool claim(StateBase& task) noexcept {
     if (task.flags.consumed) return false;
     return task.flags.consumed = true;
   }
 
-  void note_suspension() noexcept {
-    if (state_->flags.is_task) note_exceptions_in_flight(*state_);
+  RONDO_HOT void note_suspension() noexcept {
+    note_exceptions_in_flight(*state_);
     is_steady_ = !state_->flags.aborted;
   }
 
@@ -145,27 +158,27 @@ class Frame : public Waiter {
     note_suspension();
     realm.note_created(*this, where_);
     const bool must_throw = state_->flags.aborted && !operand->flags.shielded;
+    wake_ = must_throw ? Wake::abort : Wake::outcome;
     if (realm.rules.wraps_awaited_promises && !operand->flags.seamless && !must_throw) {
-      wake_ = Wake::to_subscribe;
+      detour_ = subscribes | requeues;
       source = Ref(operand).leak();
       return realm.queue_microtask(*this);
     }
-    wake_ = must_throw ? Wake::abort : Wake::outcome;
     realm.follow(*this, *operand, *state_);
   }
 
   BOOST_NOINLINE bool take_detour(Realm& realm) noexcept {
-    if (wake_ == Wake::to_subscribe) {
-      wake_ = Wake::to_requeue;
+    if (detour_ & subscribes) {
+      detour_ ^= subscribes;
       realm.follow(*this, *take_source(), *state_);
       return false;
     }
-    if (wake_ == Wake::to_requeue) {
-      wake_ = Wake::outcome;
+    if (detour_ & requeues) {
+      detour_ ^= requeues;
       realm.queue_microtask(*this);
       return false;
     }
-    propagates_ = false;
+    detour_ = 0;
     if (has_fulfilled_operand()) return true;
     fail(realm, take_failure());
     return false;
@@ -183,11 +196,14 @@ class Frame : public Waiter {
     return (home().last_thrown = take_failure())->error();
   }
 
-  Where where_;
-  std::uint64_t birth_ : 47;
-  bool propagates_ : 1 = false;
-  bool is_steady_ = false;  // the queue resumed it, and it has not been aborted
+  union {
+    Where where_;  // set by each suspension, and not before
+  };
   Wake wake_ = Wake::directly;
+  std::uint8_t detour_ : 7 = 0;
+  bool is_steady_ : 1 = false;  // the queue resumed it, and it has not been aborted
+  std::uint16_t birth_high_;    // 48 bits, in two parts that are each one store
+  std::uint32_t birth_low_;
 };
 
 }  // namespace rondo::detail

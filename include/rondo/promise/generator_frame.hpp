@@ -12,10 +12,11 @@ namespace rondo::detail {
 
 /// A call of `next()` or `return_()`, queued until the generator gets to it.
 template <class T>
-class GeneratorRequest final : public PooledState<GeneratorRequest<T>, std::optional<T>, true>, public Link {
+class GeneratorRequest final : public PooledState<GeneratorRequest<T>, std::optional<T>, Remains::nothing>,
+                               public Link {
  public:
   GeneratorRequest(Realm& realm, bool ends_generator) noexcept
-      : PooledState<GeneratorRequest, std::optional<T>, true>(realm.pending_key, true),
+      : PooledState<GeneratorRequest, std::optional<T>, Remains::nothing>(realm.pending_key, true),
         is_return(ends_generator) {}
 
   StateBase* on_abort(Realm& realm) noexcept override {

@@ -70,9 +70,8 @@ struct Access {
 };
 
 /// Lets a Task's destructor tell an exception that unwinds its owner from one that was in flight before.
-inline void note_exceptions_in_flight(StateBase& state) noexcept {
-  constexpr int five_bits = 31;
-  state.flags.unwinding = std::uncaught_exceptions() & five_bits;
+RONDO_HOT void note_exceptions_in_flight(StateBase& state) noexcept {
+  state.unwinding = static_cast<std::uint8_t>(exceptions_in_flight());
 }
 
 /// The handle for a state that is not a coroutine's.

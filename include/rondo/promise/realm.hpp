@@ -56,9 +56,7 @@ class Realm : public Scheduler {
     return realm;
   }
 
-  bool owns(const StateBase& state) const noexcept {
-    return (state.key & ~StateBase::status_mask) == pending_key;
-  }
+  bool owns(const StateBase& state) const noexcept { return state.key - pending_key <= StateBase::status_mask; }
 
   void set_observer(Observer* watching) noexcept {
     observer = watching;
@@ -81,8 +79,8 @@ class Realm : public Scheduler {
 
   /// Makes `waiter` run once `state` has settled. It answers for a rejection.
   RONDO_HOT void subscribe(Waiter& waiter, StateBase& state) noexcept {
-    if (state.is_rejected() && !state.flags.handled) [[unlikely]]
-      rejections.on_handled(state);
+    if (state.is_rejected()) [[unlikely]]
+      rejections.on_handler(state);
     state.flags.handled = true;
     watch(waiter, state);
   }
@@ -97,13 +95,13 @@ class Realm : public Scheduler {
 
   /// `state` is pending and holds its value.
   RONDO_HOT void fulfil(StateBase& state) noexcept {
-    state.key = pending_key + static_cast<std::uint32_t>(Status::fulfilled);
+    state.key += static_cast<std::uint32_t>(Status::fulfilled);
     if (state.last_waiter) wake_waiters(state);
   }
 
   /// `state` is pending.
   BOOST_NOINLINE void reject(StateBase& state, Ref<Failure> failure) noexcept {
-    state.key = pending_key + static_cast<std::uint32_t>(Status::rejected);
+    state.key += static_cast<std::uint32_t>(Status::rejected);
     state.failure = failure.leak();
     if (state.last_waiter) wake_waiters(state);
     if (closed_) state.flags.handled = true;  // teardown caused it, and nobody is left to handle it

@@ -20,8 +20,9 @@ class RejectionTracker {
     if (!state.failure->is_abort()) unhandled_.push(state);
   }
 
-  /// The rejected `state` is getting its first handler.
-  void on_handled(StateBase& state) noexcept {
+  /// The rejected `state` is getting a handler.
+  BOOST_NOINLINE void on_handler(StateBase& state) noexcept {
+    if (state.flags.handled) return;
     if (state.flags.reported) return handled_late_.push(state);
     // A loop that never leaves the microtask queue must not pile up the rejections that it handles.
     if (unhandled_.newest == &state) pop(unhandled_.newest);

@@ -22,7 +22,7 @@ class Resolve {
   Resolve() = default;
   explicit Resolve(detail::State<T>& state) noexcept : state_(&state) {}
 
-  void operator()() const
+  RONDO_HOT void operator()() const
     requires std::is_void_v<T>
   {
     resolve([] {});
@@ -31,7 +31,7 @@ class Resolve {
   /// Fulfils the promise with `value`.
   template <class V = detail::Stored<T>>
     requires(!std::is_void_v<T> && !Thenable<V> && std::convertible_to<V, T>)
-  void operator()(V&& value) const {
+  RONDO_HOT void operator()(V&& value) const {
     resolve([&]() -> V&& { return std::forward<V>(value); });
   }
 

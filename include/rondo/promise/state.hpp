@@ -62,10 +62,9 @@ class StateBase {
 
   static constexpr std::uint32_t status_mask = 3;
 
-  Status status() const noexcept { return static_cast<Status>(key & status_mask); }
-  bool is_pending() const noexcept { return status() == Status::pending; }
-  bool is_fulfilled() const noexcept { return status() == Status::fulfilled; }
-  bool is_rejected() const noexcept { return status() == Status::rejected; }
+  bool is_pending() const noexcept { return (key & status_mask) == 0; }
+  bool is_fulfilled() const noexcept { return (key & static_cast<std::uint32_t>(Status::fulfilled)) != 0; }
+  bool is_rejected() const noexcept { return (key & static_cast<std::uint32_t>(Status::rejected)) != 0; }
 
   void retain() noexcept { ++refs; }
   RONDO_HOT void release() noexcept {
@@ -91,17 +90,17 @@ class StateBase {
   struct Flags {
     bool is_task : 1;
     bool owned : 1;      // a Task's handle, or whatever consumed it, answers for its failure
-    bool consumed : 1;   // the Task was awaited, chained or joined
-    bool taken : 1;      // and its value has been moved out
+    bool taken : 1;      // a Task's value has been moved out
     bool has_value : 1;  // kept only for values with a destructor
     bool resolved : 1;   // the resolvers have been used
     bool handled : 1;
     bool reported : 1;  // as an unhandled rejection
     bool aborted : 1;
     bool shielded : 1;
-    bool seamless : 1;           // its waiter continues with no tick, as if the two were one function
-    std::uint8_t unwinding : 5;  // exceptions in flight when the Task was made
+    bool seamless : 1;  // its waiter continues with no tick, as if the two were one function
+    bool consumed;      // the Task was awaited, chained or joined
   } flags;
+  std::uint8_t unwinding = 0;  // exceptions in flight when the Task was made
 
  protected:
   StateBase(std::uint32_t pending_key, bool is_task) noexcept : key(pending_key), flags() {
@@ -196,9 +195,11 @@ class State : public StateBase {
   }
 };
 
+/// What a fulfilled state holds besides its value.
+enum class Remains : std::uint8_t { nothing, no_other_state, anything };
+
 /// The base of each final state class, which lives in the pool.
-/// `plain` promises that a fulfilled `Derived` holds nothing that could own another state.
-template <class Derived, class T, bool plain = false>
+template <class Derived, class T, Remains remains = Remains::anything>
 class PooledState : public State<T> {
  protected:
   using State<T>::State;
@@ -206,18 +207,20 @@ class PooledState : public State<T> {
 
  private:
   void on_unreferenced() noexcept final {
-    if (plain && State<T>::has_plain_value && this->is_fulfilled()) return dispose();
-    this->bury();
+    if (remains == Remains::anything || !State<T>::has_plain_value || !this->is_fulfilled())
+      return this->bury();
+    if (remains == Remains::no_other_state) return dispose();
+    BlockPool::forget(static_cast<Derived*>(this));
   }
   void dispose() noexcept final { BlockPool::destroy(static_cast<Derived*>(this)); }
 };
 
 /// A state that something else settles: a coroutine or a resolver.
 template <class T>
-class BareState final : public PooledState<BareState<T>, T, true> {
+class BareState final : public PooledState<BareState<T>, T, Remains::nothing> {
  public:
   BareState(std::uint32_t pending_key, bool is_task) noexcept
-      : PooledState<BareState, T, true>(pending_key, is_task) {}
+      : PooledState<BareState, T, Remains::nothing>(pending_key, is_task) {}
 };
 
 }  // namespace rondo::detail

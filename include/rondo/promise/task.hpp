@@ -15,8 +15,7 @@ inline void disown(StateBase& state) noexcept {
 
 BOOST_NOINLINE inline void drop_task(StateBase& state) noexcept {
   Realm* const realm = Realm::if_home_of(state);
-  if (realm && state.is_pending() &&
-      (realm->is_unwinding_frame || std::uncaught_exceptions() > state.flags.unwinding)) {
+  if (realm && state.is_pending() && (realm->is_unwinding_frame || exceptions_in_flight() > state.unwinding)) {
     realm->abort(state);
   }
   disown(state);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <boost/align/aligned_alloc.hpp>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -58,9 +59,10 @@ class BlockPool {
     if (!is_pooled(size)) return ::operator delete(block);
     const std::size_t offset = reinterpret_cast<std::uintptr_t>(block) % slab_alignment;
     Slab& slab = *reinterpret_cast<Slab*>(static_cast<std::byte*>(block) - offset);
-    if (slab.countdown == 1) [[unlikely]]
+    const std::uint32_t left = slab.countdown - 1;
+    if (left == 0) [[unlikely]]
       return free_and_review(slab, block);
-    --slab.countdown;
+    slab.countdown = left;
     slab.push(block);
   }
 
@@ -88,6 +90,12 @@ class BlockPool {
       object->~T();
       deallocate(object, sizeof(T));
     }
+  }
+
+  /// As `destroy`, for an object whose destructor has nothing left to do.
+  template <class T>
+  RONDO_HOT static void forget(T* object) noexcept {
+    is_overaligned<T> ? destroy(object) : deallocate(object, sizeof(T));
   }
 
  private:
@@ -143,7 +151,9 @@ class BlockPool {
   Slab* fresh_slab(std::size_t size_class) {
     void* memory = spare_.pop_front();
     if (memory) --spare_count_;
-    if (!memory) memory = ::operator new(slab_size, std::align_val_t{slab_alignment});
+    // Aligned operator new would round the size up, and so leave a gap after each slab.
+    if (!memory) memory = boost::alignment::aligned_alloc(slab_alignment, slab_size);
+    if (!memory) throw std::bad_alloc();
     auto* slab = ::new (memory) Slab;
     slab->size_class = static_cast<std::uint32_t>(size_class);
     slab->pool = this;
@@ -156,7 +166,10 @@ class BlockPool {
     const std::size_t room = slab_size - slab.carved;
     const std::size_t count = (room < carve_size ? room : carve_size) / size;
     std::byte* const first = reinterpret_cast<std::byte*>(&slab) + slab.carved;
-    for (std::size_t i = count; i-- > 0;) slab.push(first + (i * size));
+    FreeBlock* head = nullptr;
+    for (std::byte* block = first + (count * size); block != first;)
+      head = ::new (block -= size) FreeBlock{head};
+    slab.free = head;
     slab.carved += static_cast<std::uint32_t>(count * size);
     return count != 0;
   }
@@ -193,7 +206,7 @@ class BlockPool {
     while (Slab* slab = slabs.pop_front()) orphan(*slab);
   }
 
-  static void release(Slab& slab) noexcept { ::operator delete(&slab, std::align_val_t{slab_alignment}); }
+  static void release(Slab& slab) noexcept { boost::alignment::aligned_free(&slab); }
 
   std::array<Slab*, class_count> current_{};
   std::array<List<Slab>, class_count> reusable_;

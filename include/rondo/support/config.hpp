@@ -24,3 +24,10 @@
 #else
 #define RONDO_HOT inline
 #endif
+
+// Marks a function whose definition is in an .ipp file. With RONDO_COMPILED, rondo::compiled has built it.
+#ifdef RONDO_COMPILED
+#define RONDO_DECL RONDO_VISIBLE
+#else
+#define RONDO_DECL inline
+#endif

@@ -35,7 +35,7 @@ class Ref {
 
   /// Hands the count to the caller.
   T* leak() noexcept { return std::exchange(object_, nullptr); }
-  void reset() noexcept { adopt(leak()); }
+  RONDO_HOT void reset() noexcept { adopt(leak()); }
 
   T* get() const noexcept { return object_; }
   T* operator->() const noexcept { return object_; }

@@ -32,6 +32,12 @@ class MessagePort {
     return core_->post(loop, std::move(message));
   }
 
+  /// Sends `message` if that needs no waiting. Otherwise, or if either end is closed, leaves it untouched.
+  [[nodiscard]] bool try_post_message(Out&& message) {
+    enter("try_post_message()");
+    return core_->try_post(message);
+  }
+
   /// Calls `listener(message)` for each message, earlier ones included, in place of any earlier listener.
   template <Callback<In> F>
   void on_message(F&& listener) {

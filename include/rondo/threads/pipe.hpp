@@ -33,12 +33,11 @@ struct Junction : std::enable_shared_from_this<Junction> {
   /// Tells side `index` that something has changed, and unlocks.
   void notify(std::size_t index, std::unique_lock<std::mutex> lock) {
     Side& side = sides[index];
-    if (side.is_closed || !side.loop) return;
+    if (!side.wants_news || side.is_closed) return;
     if (side.loop->running_in_this_thread()) {
       lock.unlock();
       return side.end->on_news();
     }
-    if (!side.wants_news) return;
     const LoopExecutor loop = side.loop->require(boost::asio::execution::blocking.never);
     side.wants_news = false;
     lock.unlock();

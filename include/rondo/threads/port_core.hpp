@@ -22,19 +22,21 @@ class PortCore final : public Counted, public PortEnd {
     return loop;
   }
 
-  Task<> post(Realm& realm, Out&& message) {
-    Task<> sent = Task<>::resolve();
+  /// Moves from `message` only if it can be sent without waiting.
+  RONDO_HOT bool try_post(Out& message) {
+    if (!senders_.empty()) return false;
     std::unique_lock lock(junction_->mutex);
-    if (self().is_closed || peer().is_closed) {
-      lock.unlock();
-      return Task<>::reject(ClosedError("the message port is closed"));
-    }
-    if (senders_.empty() && out_.unacknowledged < out_.capacity) [[likely]] {
-      push(std::move(message));
-      junction_->notify(1 - side_, std::move(lock));
-      return sent;
-    }
-    lock.unlock();
+    const Junction::Side& other = peer();
+    if (is_closed_ || other.is_closed || out_.unacknowledged == out_.capacity) return false;
+    push(std::move(message));
+    if (other.wants_news) junction_->notify(1 - side_, std::move(lock));
+    return true;
+  }
+
+  Task<> post(Realm& realm, Out&& message) {
+    Task<> sent = Task<>::resolve();  // made first, so that running out of memory sends nothing
+    if (try_post(message)) return sent;
+    if (is_closed_) return Task<>::reject(ClosedError("the message port is closed"));
     const bool is_first_to_wait = senders_.empty();
     sent = senders_.push_back(realm, std::move(message));
     if (is_first_to_wait) on_news();
@@ -75,7 +77,8 @@ class PortCore final : public Counted, public PortEnd {
     std::optional<LoopCore::Scope> scope;
     if (is_outside) scope.emplace(*home);
     std::unique_lock lock(junction_->mutex);
-    if (std::exchange(self().is_closed, true)) return;
+    if (std::exchange(is_closed_, true)) return;
+    self().is_closed = true;
     self().end = nullptr;
     junction_->notify(1 - side_, std::move(lock));
     senders_.fail_all("the message port is closed");
@@ -225,7 +228,8 @@ class PortCore final : public Counted, public PortEnd {
   Ref<Context> context_;
   std::function<void()> close_listener_;
   std::optional<Channel<In>> inbox_;  // brings the line of receivers, and takes back what they do not keep
-  bool has_ended_ = false;
+  bool is_closed_ = false;
+  bool has_ended_ = false;  // no more messages will be delivered
 };
 
 }  // namespace rondo::detail

@@ -98,6 +98,8 @@ class Worker {
   /// See `MessagePort`.
   Task<> post_message(In message) { return port_.post_message(std::move(message)); }
 
+  [[nodiscard]] bool try_post_message(In&& message) { return port_.try_post_message(std::move(message)); }
+
   template <Callback<Out> F>
   void on_message(F&& listener) {
     port_.on_message(std::forward<F>(listener));

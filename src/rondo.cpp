@@ -1,0 +1,3 @@
+// What rondo::compiled builds once: the loop, and Asio's own functions.
+#include <boost/asio/impl/src.hpp>
+#include <rondo/loop/loop_core.ipp>
