@@ -95,6 +95,17 @@ RONDO_TEST_CASE(destroying_a_channel_fails_its_waiters) {
   expect(other.try_send(1), false);
 }
 
+BOOST_AUTO_TEST_CASE(waits_on_a_channel_that_died_between_two_runs_can_still_be_aborted) {
+  rondo::EventLoop loop(simulated);
+  Task<> waits;
+  {
+    Channel<int> empty(0);
+    Channel<int> full(0);
+    loop.run([&] { waits = rondo::all(empty.receive(), full.send(1)).then([] {}); });
+  }
+  expect(loop.run([&] { return waits.abort(), outcome(waits); }), aborted);
+}
+
 RONDO_TEST_CASE(select_takes_turns_among_busy_channels) {
   Log log;
   Channel<int> numbers(9);

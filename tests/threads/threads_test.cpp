@@ -138,6 +138,10 @@ RONDO_TEST_CASE(a_receive_that_times_out_loses_no_message) {
   expect(co_await outcome(channel.port2.receive()), "1");
   expect_in(error_from([&] { channel.port2.on_message([](int) {}); }), "not both");
   expect_in(error_from([] { rondo::MessagePort<int>().receive(); }), "empty MessagePort");
+  expect(channel.port1.try_post_message(2), true);
+  expect(co_await outcome(channel.port2.receive()), "2");
+  channel.port2.close();
+  expect(channel.port1.try_post_message(3), false);
   expect_in(error_from([] { rondo::MessageChannel<int>(0); }), "at least 1");
 }
 

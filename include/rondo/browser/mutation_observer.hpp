@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <rondo/loop/loop_core.hpp>
 #include <rondo/loop/microtasks.hpp>
+#include <unordered_map>
 #include <vector>
 
 namespace rondo {
@@ -15,9 +17,13 @@ class Observable;
 namespace detail {
 struct ObserverState;
 
+struct Registration : Link {
+  ObserverState* observer = nullptr;
+};
+
 /// An observable's identity, and who observes it.
 struct Subject {
-  std::vector<std::weak_ptr<ObserverState>> observers;
+  List<Registration> registrations;
 };
 }  // namespace detail
 
@@ -35,7 +41,8 @@ class MutationRecord {
   /// What `observable` held before. Null if this record is for another, or for an `update`.
   template <class T>
   const T* old_value(const Observable<T>& observable) const noexcept {
-    return is_for(observable) ? static_cast<const T*>(old_value_.get()) : nullptr;
+    const auto* old = is_for(observable) ? static_cast<const std::optional<T>*>(old_value_.get()) : nullptr;
+    return old && *old ? &**old : nullptr;
   }
 
  private:
@@ -47,7 +54,8 @@ using MutationRecords = std::vector<MutationRecord>;
 
 namespace detail {
 
-struct ObserverState {
+struct ObserverState : std::enable_shared_from_this<ObserverState> {
+  std::unordered_map<const Subject*, Registration> registrations;
   std::function<void(MutationRecords)> callback;
   MutationRecords records;
   std::uint64_t serial = 0;
@@ -58,12 +66,12 @@ struct ObserverState {
 /// The observers of a loop that have records, which one microtask serves.
 class PendingObservers {
  public:
-  void add(const std::shared_ptr<ObserverState>& observer, const MutationRecord& record) {
-    observer->records.push_back(record);
-    if (observer->is_pending) return;
+  void add(ObserverState& observer, const MutationRecord& record) {
+    observer.records.push_back(record);
+    if (observer.is_pending) return;
     if (pending_.empty()) queue_microtask([this] { notify(); });
-    pending_.push_back(observer);
-    observer->is_pending = true;
+    pending_.push_back(observer.shared_from_this());
+    observer.is_pending = true;
   }
 
  private:
@@ -95,14 +103,21 @@ class Observable {
   explicit Observable(T value = T()) : value_(std::move(value)) {}
   Observable(const Observable&) = delete;
   Observable& operator=(const Observable&) = delete;
+  ~Observable() {
+    while (auto* each = subject_->registrations.pop_front())
+      each->observer->registrations.erase(subject_.get());
+  }
 
   const T& get() const noexcept { return value_; }
 
   /// Replaces the value. Every call is a change, equal or not.
   void set(T value) {
-    if (!subject_->observers.empty()) detail::current<detail::LoopCore>("changing an observed value");
-    std::swap(value_, value);
-    if (!subject_->observers.empty()) record(std::make_shared<const T>(std::move(value)));
+    if (!subject_->registrations.empty()) {
+      const auto old_value = std::make_shared<std::optional<T>>();
+      record(old_value);
+      old_value->emplace(std::move(value_));
+    }
+    value_ = std::move(value);
   }
 
   /// Changes the value in place with `change(value)`.
@@ -117,12 +132,11 @@ class Observable {
   friend class MutationObserver;
 
   void record(std::shared_ptr<const void> old_value) {
-    std::erase_if(subject_->observers, [](const auto& observer) { return observer.expired(); });
-    if (subject_->observers.empty()) return;
+    if (subject_->registrations.empty()) return;
     auto& pending =
         detail::current<detail::LoopCore>("changing an observed value").local<detail::PendingObservers>();
     const MutationRecord change(subject_, std::move(old_value));
-    for (const auto& observer : subject_->observers) pending.add(observer.lock(), change);
+    subject_->registrations.for_each([&](const auto& each) { pending.add(*each.observer, change); });
   }
 
   T value_;
@@ -147,19 +161,15 @@ class MutationObserver {
   /// Observing the same value again has no effect.
   template <class T>
   void observe(Observable<T>& observable) {
-    auto& observers = observable.subject_->observers;
-    if (std::any_of(observers.begin(), observers.end(), [this](const auto& each) { return is_this(each); }))
-      return;
-    subjects_.push_back(observable.subject_);
-    observers.push_back(state_);
+    detail::Registration& registration = state_->registrations[observable.subject_.get()];
+    registration.observer = state_.get();
+    if (!registration.is_linked()) observable.subject_->registrations.push_back(registration);
   }
 
   /// Stops observing everything, and drops the records that have not been delivered.
   void disconnect() noexcept {
-    for (const auto& weak : std::exchange(subjects_, {})) {
-      if (const auto subject = weak.lock())
-        std::erase_if(subject->observers, [this](const auto& each) { return is_this(each); });
-    }
+    for (auto& [subject, registration] : state_->registrations) registration.unlink();
+    state_->registrations.clear();
     state_->records.clear();
   }
 
@@ -167,12 +177,7 @@ class MutationObserver {
   MutationRecords take_records() noexcept { return std::exchange(state_->records, {}); }
 
  private:
-  bool is_this(const std::weak_ptr<detail::ObserverState>& observer) const noexcept {
-    return observer.lock() == state_;
-  }
-
   std::shared_ptr<detail::ObserverState> state_ = std::make_shared<detail::ObserverState>();
-  std::vector<std::weak_ptr<detail::Subject>> subjects_;
 };
 
 }  // namespace rondo

@@ -143,7 +143,7 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   }
 
   StateBase* on_abort(Realm& realm) noexcept override {
-    leave_lines();
+    if (is_in_line()) leave_lines();  // unless a channel was destroyed outside the loop
     return StateBase::on_abort(realm);
   }
 
@@ -162,14 +162,13 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   }
 
   void on_arm_closed(bool is_destroyed) noexcept {
-    if (!is_destroyed && (arm<index>().is_linked() || ...)) return;
+    if (!is_destroyed && is_in_line()) return;
     if (is_destroyed) {
       fail_as_closed(*this, "the channel was destroyed");
     } else if (Realm* realm = Realm::if_home_of(*this)) {
       this->emplace();
       realm->fulfil(*this);
     }
-    this->flags.shielded = true;  // it is in no line that an abort could take it from
     leave_lines();
   }
 
@@ -178,6 +177,8 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   auto& arm() noexcept {
     return static_cast<ReceiveArm<Receive, which, std::tuple_element_t<which, std::tuple<T...>>>&>(*this);
   }
+
+  bool is_in_line() noexcept { return (arm<index>().is_linked() || ...); }
 
   void leave_lines() noexcept {
     ((arm<index>().is_linked() ? arm<index>().unlink() : void()), ...);

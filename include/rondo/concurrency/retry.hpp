@@ -38,7 +38,7 @@ Task<T> retry_loop(F attempt, RetryOptions options) {
       if constexpr (std::invocable<F&>) {
         return attempt();
       } else {
-        return spawn(std::ref(attempt), number);
+        return rondo::spawn(std::ref(attempt), number);
       }
     });
     Settled<T> outcome = co_await task.settled();

@@ -28,8 +28,10 @@ class WaitList {
         : PooledState<Wait, T>(realm.pending_key, true), payload(std::forward<Args>(args)...) {}
 
     StateBase* on_abort(Realm& realm) noexcept override {
-      this->unlink();
-      this->release();
+      if (this->is_linked()) {  // unless the list was destroyed outside the loop
+        this->unlink();
+        this->release();
+      }
       return StateBase::on_abort(realm);
     }
 

@@ -88,9 +88,10 @@ class Worker {
       }
     };
     exit_ = thread_->start(options.loop, std::move(run))
-                .catch_([listener = error_listener_](const std::exception_ptr& error) {
-                  if (!*listener) std::rethrow_exception(error);
-                  (*listener)({error, {}});
+                .catch_([weak = std::weak_ptr(error_listener_)](const std::exception_ptr& error) {
+                  const auto listener = weak.lock();  // it goes with the Worker, as what it captures may
+                  if (!listener || !*listener) std::rethrow_exception(error);
+                  detail::ErrorHook{*listener}({error, {}});
                 })
                 .share();
   }
