@@ -40,3 +40,28 @@ need_test_tools() {
   need libboost_url:libboost-url1.81-dev '<openssl/ssl.h>:libssl-dev' openssl:openssl node:nodejs curl:curl wrk:wrk \
     git:git pkg-config:pkgconf python3:python3
 }
+
+need_clang() { need clang++-19:clang-19 /usr/lib/llvm-19/lib/clang/19/lib/linux:libclang-rt-19-dev; }
+
+# need_conda NAME PACKAGE...   Installs conda-forge packages into $tools/NAME, unless they are there.
+tools=${RONDO_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/rondo}
+need_conda() {
+  [[ -e $tools/$1/.complete ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "Please install micromamba, which fetches these from conda-forge: ${*:2}" >&2
+    exit 1
+  fi
+  echo "Installing with micromamba into $tools/$1: ${*:2}"
+  micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "${@:2}"
+  touch "$tools/$1/.complete"
+}
+
+use_clang() {
+  need_clang
+  export TOOLCHAIN=clang CXX=clang++-19
+}
+
+use_current_gcc() {
+  need_conda current gxx_linux-64=15 libboost-devel=1.91 openssl libuv nodejs=26
+  export TOOLCHAIN=current CXX=$tools/current/bin/x86_64-conda-linux-gnu-g++ CMAKE_PREFIX_PATH=$tools/current
+}

@@ -16,6 +16,8 @@ function(rondo_add_tests name)
   add_executable(${name}_tests ${ARGN})
   target_link_libraries(${name}_tests PRIVATE rondo_test_main)
   target_precompile_headers(${name}_tests REUSE_FROM rondo_test_main)
+  # Files of one suite instantiate mostly the same templates, so they are built together.
+  set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   add_test(NAME ${name} COMMAND ${name}_tests --report_level=short)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endfunction()

@@ -1,0 +1,12 @@
+need_test_tools
+need llvm-cov-19:llvm-19
+use_clang
+export TOOLCHAIN=coverage CXXFLAGS="-fprofile-instr-generate -fcoverage-mapping"
+build debug all
+results=$PWD/$(folder debug)/profiles
+rm -rf "$results"
+LLVM_PROFILE_FILE="$results/%m.profraw" check debug --label-exclude packaging
+llvm-profdata-19 merge -o "$results/merged" "$results"/*.profraw
+mapfile -t programs < <(printf -- '-object=%s\n' "$(folder debug)"/bin/*)
+llvm-cov-19 report -show-region-summary=false -show-branch-summary=false -instr-profile "$results/merged" \
+  "${programs[@]}" -sources include

@@ -1,0 +1,27 @@
+# With --all, every test on every toolchain with every preset, which takes hours on two cores.
+# Otherwise the part of that which finds the most in a few minutes.
+need_test_tools
+need redis-server:redis-server
+
+run_suites() {
+  local preset=$1 suites=("${@:2}")
+  echo "== ${TOOLCHAIN:-system} $preset: ${suites[*]}"
+  build "$preset" "${suites[@]/%/_tests}"
+  check "$preset" --tests-regex "^($(IFS='|' && echo "${suites[*]}"))\$"
+}
+
+if [[ ${1:-} == --all ]]; then
+  for toolchain in true use_clang use_current_gcc; do
+    for preset in debug release asan tsan; do
+      (
+        $toolchain
+        echo "== ${TOOLCHAIN:-system} $preset"
+        build "$preset" all
+        check "$preset" --label-exclude packaging
+      )
+    done
+  done
+else
+  (use_clang; run_suites tsan interop threads)
+  (use_current_gcc; run_suites debug support promise loop interop concurrency)
+fi

@@ -1,0 +1,112 @@
+#include <boost/asio/post.hpp>
+
+#include "failing_new.hpp"
+#include "helpers.hpp"
+
+using namespace test;
+
+namespace {
+
+/// Runs `script` once for each of its allocations, failing that one. It must give `expected` or `bad_alloc`,
+/// and leave a loop that works. Under AddressSanitizer every block is an allocation, and leaks are found.
+void fail_each_allocation(const std::function<Task<int>()>& script, int expected) {
+  long failures = 0;
+  for (bool has_failed = true; has_failed; ++failures) {
+    rondo::EventLoop loop(simulated);
+    std::exception_ptr error;
+    int value = 0;
+    loop.run([&] { rondo::on_uncaught_exception([&](const std::exception_ptr& thrown) { error = thrown; }); });
+    allocations_until_failure = failures;
+    try {
+      value = loop.run([&] { return script(); });
+    } catch (...) {
+      error = std::current_exception();
+    }
+    has_failed = std::exchange(allocations_until_failure, -1) < 0;
+    BOOST_TEST_CONTEXT("allocation " << failures) {
+      error ? expect_in(describe(error), "bad_alloc") : expect(value, expected);
+      expect(loop.run([] { return after(1ms, 1); }), 1);
+    }
+  }
+  BOOST_TEST(failures > 1);
+}
+
+Task<int> adopt_from(Promise<int> source) { co_return source; }
+
+rondo::AsyncGenerator<int> two_items() {
+  co_yield 1;
+  co_yield after(1ms, 2);
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_CASE(chains) {
+  fail_each_allocation(
+      [] {
+        return adopt_from(Promise<int>([](auto resolve) { resolve(after(1ms, 1)); }))
+            .then([step = 1](int value) { return after(1ms, value + step); })
+            .finally([] { return rondo::delay(1ms); })
+            .then([](int value) -> int { throw value; })
+            .catch_([](int value) { return value + 1; });
+      },
+      3);
+}
+
+BOOST_AUTO_TEST_CASE(combinators) {
+  fail_each_allocation(
+      []() -> Task<int> {
+        std::vector<Task<int>> tasks(2);
+        for (auto& task : tasks) task = after(1ms, 1);
+        const auto values = co_await rondo::all(tasks);
+        const auto outcomes = co_await rondo::all_settled(after(1ms, 1));
+        const int first = co_await rondo::race(after(1ms, 1), after(2ms, 1));
+        const int second = co_await rondo::any(after(1ms, 1).share());
+        co_return values.at(1) + std::get<0>(outcomes).value() + first + second;
+      },
+      4);
+}
+
+BOOST_AUTO_TEST_CASE(queues_and_timers) {
+  int count = 0;
+  fail_each_allocation(
+      [&]() -> Task<int> {
+        const auto add = [&count] { ++count; };
+        count = 0;
+        rondo::next_tick(add);
+        rondo::queue_microtask(add);
+        rondo::set_immediate(add);
+        rondo::set_timeout(add, 2ms).refresh();
+        rondo::set_interval(add, 4ms).unref();
+        co_await rondo::delay(9ms);
+        co_await boost::asio::post(rondo::EventLoop::current().executor(), rondo::use_task);
+        co_return count;
+      },
+      6);
+}
+
+BOOST_AUTO_TEST_CASE(generators) {
+  int sum = 0;
+  fail_each_allocation(
+      [&]() -> Task<int> {
+        sum = 0;
+        co_await rondo::for_await(two_items(), [&sum](int item) { return (sum += item) < 3; });
+        co_return sum;
+      },
+      3);
+}
+
+BOOST_AUTO_TEST_CASE(coordination) {
+  const rondo::AsyncLocal<int> local;
+  const auto body = [&](rondo::TaskGroup& group) -> Task<int> {
+    rondo::Channel<int> channel(0);
+    rondo::Mutex mutex;
+    const rondo::AbortController controller;
+    const auto signal = rondo::AbortSignal::any(controller.signal(), rondo::AbortSignal::timeout(1h));
+    const auto guard = co_await rondo::with_signal(mutex.lock(), signal);
+    group.spawn([] { return rondo::delay(1ms); });
+    const auto both =
+        co_await rondo::all(rondo::with_timeout(channel.receive(), 1h), channel.send(*local.get()));
+    co_return *std::get<0>(both);
+  };
+  fail_each_allocation([&] { return local.run(7, [&] { return rondo::with_group(body); }); }, 7);
+}
