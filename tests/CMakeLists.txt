@@ -8,6 +8,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # These checks, one for each use of a pointer, triple GCC's build time. The ordering runner keeps them, and
   # so does everything that Clang builds.
   target_compile_options(rondo_test_main PUBLIC -fno-sanitize=null,alignment,pointer-overflow,vptr)
+  # A false alarm for a lambda in a coroutine of an included file, as each is in a unity build.
+  target_compile_options(rondo_test_main PUBLIC -Wno-subobject-linkage)
 endif()
 target_precompile_headers(rondo_test_main PRIVATE helpers.hpp)
 

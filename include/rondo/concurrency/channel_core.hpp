@@ -26,7 +26,7 @@ class ReceiverSlot : public Link {
 template <class T>
 class ChannelCore final : public Counted {
  public:
-  explicit ChannelCore(std::size_t most_items) noexcept : capacity(most_items) {}
+  explicit ChannelCore(std::size_t most_items) : capacity(most_items) {}
 
   const std::size_t capacity;
   std::deque<T> buffer;

@@ -43,7 +43,12 @@ class ScriptRun {
 
   template <class Script>
   void start(Script&& script) {
-    task_ = task_from(core_, "run()", [&] { return invoke_kept(core_, std::forward<Script>(script)); });
+    try {
+      task_ = task_from(core_, "run()", [&] { return invoke_kept(core_, std::forward<Script>(script)); });
+    } catch (const std::bad_alloc&) {
+      start_error_ = std::current_exception();
+      return;
+    }
     core_.watch(*core_.pool.template create<ScriptWatch>(), *Access::state(task_));
   }
 
@@ -51,7 +56,7 @@ class ScriptRun {
     constexpr std::size_t most_lines = 50;
     const LoopCore::Scope scope(core_);
     State<T>* const state = Access::state(task_);
-    if (!state) misuse("the script could not be started");
+    if (!state) std::rethrow_exception(start_error_);
     if (state->is_pending() && !core_.is_stopping) {
       throw UsageError("the script can never finish, since nothing is left that could resume it:\n" +
                        describe_tasks(core_, most_lines));
@@ -68,6 +73,7 @@ class ScriptRun {
  private:
   LoopCore& core_;
   Task<T> task_;
+  std::exception_ptr start_error_;
 };
 
 }  // namespace rondo::detail
