@@ -56,9 +56,7 @@ class Channel {
   std::size_t capacity() const noexcept { return core_->capacity; }
 
  private:
-  template <std::move_constructible... U>
-    requires(sizeof...(U) > 0)
-  friend Task<std::optional<std::variant<U...>>> select(Channel<U>&... channels);
+  friend detail::ChannelCore<T>& core_of(Channel& channel) noexcept { return *channel.core_; }
 
   detail::Ref<detail::ChannelCore<T>> core_;
 };

@@ -199,7 +199,7 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     auto& channel = *arm<from>().channel;
     if (!channel.has_item() || channel.last_served != last_served) return false;
     channel.last_served = ++realm.births;
-    channel.take_item([this](auto&& item) { store<from>(std::forward<decltype(item)>(item)); });
+    channel.take_item([this](auto&& item) { this->template store<from>(std::forward<decltype(item)>(item)); });
     return true;
   }
 

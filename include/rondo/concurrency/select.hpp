@@ -11,7 +11,7 @@ template <std::move_constructible... U>
   requires(sizeof...(U) > 0)
 Task<std::optional<std::variant<U...>>> select(Channel<U>&... channels) {
   return detail::Receive<std::variant<U...>, std::index_sequence_for<U...>, U...>::start("select()",
-                                                                                         *channels.core_...);
+                                                                                         core_of(channels)...);
 }
 
 }  // namespace rondo

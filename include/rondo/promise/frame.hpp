@@ -38,7 +38,7 @@ class Frame : public Waiter {
         operand->retain();
         return realm.microtasks.push_back(*this);
       }
-      if (operand->key + 1 == realm.shortcut_key && (!from_task || claim(*operand))) {
+      if (operand->key + 1 == realm.shortcut_key && operand != state_ && (!from_task || claim(*operand))) {
         wake_ = Wake::outcome;
         source = operand;
         operand->flags.handled = true;
