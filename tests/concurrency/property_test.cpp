@@ -10,7 +10,7 @@ BOOST_AUTO_TEST_CASE(random_trees_disturbed_at_every_step_destroy_each_local_onc
   int runs = 0;
   for (unsigned seed = 1; seed <= 45; ++seed) {
     const auto run = [&](Disturbance disturbance, int step) {
-      RandomTree tree(std::minstd_rand{seed * 7919});
+      RandomTree tree(std::minstd_rand{seed * 7919UL});
       tree.run(static_cast<rondo::Profile>(seed % 3), disturbance, step);
       BOOST_REQUIRE_MESSAGE(tree.violation.empty(), tree.violation << ": seed " << seed << ", disturbance "
                                                                    << static_cast<int>(disturbance) << ", step "

@@ -24,7 +24,7 @@ Task<int> await_shared(Promise<int> shared) { co_return co_await shared; }
 BOOST_AUTO_TEST_CASE(a_shared_promise_is_only_no_longer_waited_for_in_every_profile) {
   for (const auto profile : {rondo::Profile::node, rondo::Profile::node10, rondo::Profile::browser}) {
     rondo::run({.profile = profile, .clock = rondo::ClockMode::simulated}, []() -> Task<> {
-      const auto shared = after(10ms, 1).share();
+      auto shared = after(10ms, 1).share();
       for (int ticks = 0; ticks < 3; ++ticks) {
         auto waiting = await_shared(shared);
         auto adopting = Task<>::resolve().then([&] { return shared; });

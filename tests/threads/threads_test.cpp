@@ -219,7 +219,7 @@ BOOST_AUTO_TEST_CASE(terminating_or_destroying_it_or_its_owners_loop_destroys_it
   for (int way = 0; way < 30; ++way) {
     const auto token = std::make_shared<int>();
     const auto chatter = [token](Worker::Port& port) -> Task<> {
-      const auto copy = token;
+      const std::shared_ptr<void> copy = token;
       for (;;) co_await port.post_message("more");
     };
     rondo::run([&]() -> Task<> {

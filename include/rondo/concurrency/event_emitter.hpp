@@ -76,7 +76,7 @@ class EventEmitter {
   template <class F>
   struct EntryFor final : Entry {
     template <class G>
-    explicit EntryFor(G&& listener) : callback(std::in_place, std::forward<G>(listener)) {}
+    EntryFor(std::in_place_t in_place, G&& listener) : callback(in_place, std::forward<G>(listener)) {}
 
     void call(const Args&... args) override { static_cast<void>((*callback)(args...)); }
     void drop_callback() noexcept override { callback.reset(); }
@@ -119,7 +119,7 @@ class EventEmitter {
 
   template <class F, class G>
   Subscription add(bool is_once, G&& listener) {
-    auto* const entry = new EntryFor<F>(std::forward<G>(listener));
+    auto* const entry = new EntryFor<F>(std::in_place, std::forward<G>(listener));
     entry->serial = ++serials_;
     entry->is_once = is_once;
     entries_.push_back(*entry);

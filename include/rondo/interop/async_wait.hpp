@@ -107,7 +107,8 @@ struct InitiateWait {
     namespace asio = boost::asio;
     auto executor =
         asio::prefer(asio::get_associated_executor(handler, home), asio::execution::outstanding_work.tracked);
-    auto begin = [target = listen_for_cancellation(handler, home), handler = std::move(handler),
+    auto target = listen_for_cancellation(handler, home);
+ auto begin = [target = std::move(target), handler = std::move(handler),
                   executor = std::move(executor), start = std::move(start)]() mutable {
       auto& loop = LoopCore::of(*current_scheduler);
       Task<T> task = task_of(std::move(start), loop);

@@ -85,6 +85,7 @@ struct ForeignOperand<Operand> {
     } catch (...) {
       error = std::current_exception();
     }
+    // NOLINTNEXTLINE(*-use-after-move): it says whether it has been used
     if (error && completion) std::move(completion).fail(std::move(error));
   }
 };

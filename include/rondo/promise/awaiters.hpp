@@ -14,7 +14,7 @@ struct Propagate {
 };
 
 struct Fail {
-  explicit Fail(std::exception_ptr reason) noexcept : error(std::move(reason)) {}
+  explicit Fail(std::exception_ptr reason) noexcept { error.swap(reason); }
   std::exception_ptr error;
 };
 

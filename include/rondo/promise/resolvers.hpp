@@ -38,7 +38,7 @@ class Resolve {
   /// Makes the promise follow `other`.
   template <detail::ThenableOf<T> H>
   void operator()(const H& other) const {
-    resolve([&]() -> const H& { return other; });
+    resolve([operand = std::addressof(other)]() -> const H& { return *operand; });
   }
 
   /// False if default-constructed or moved from.
