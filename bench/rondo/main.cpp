@@ -23,5 +23,8 @@ int main(int argc, char** argv) {
                   {"worker_oneway", worker_oneway},
                   {"mem_coroutine", mem_coroutine},
                   {"mem_timer", mem_timer},
+#ifdef RONDO_BENCH_HTTP
+                  {"http_hello", http_hello},
+#endif
               });
 }

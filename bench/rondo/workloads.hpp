@@ -29,4 +29,6 @@ u64 timer_fire(u64 n);
 u64 worker_roundtrip(u64 n);
 u64 worker_oneway(u64 n);
 
+u64 http_hello(u64 port);
+
 }  // namespace workloads
