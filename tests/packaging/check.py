@@ -48,7 +48,7 @@ def reference():
     for header in HEADERS:
         public = re.sub(r"namespace (rondo::)?detail \{.*?\}  // namespace (rondo::)?detail", "", header.read_text(),
                         flags=re.S)
-        pattern = r"^(?:(?:enum )?class|struct|concept|using) (?:RONDO_VISIBLE |\[\[\w+\]\] )?(\w+)\b(?!::)|^\w[^(=\n]* (\w+)\("
+        pattern = r"^(?!template)(?:(?:enum )?class|struct|concept|using) (?:RONDO_VISIBLE |\[\[\w+\]\] )?(\w+)\b(?!::)|^(?!class )\w[^(=\n]* (\w+)\("
         for names in re.findall(pattern, public, flags=re.M):
             name = names[0] or names[1]
             if not re.search(rf"`[^`\n]*\b{name}\b[^`\n]*`", text):
