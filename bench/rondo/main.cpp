@@ -26,5 +26,7 @@ int main(int argc, char** argv) {
 #ifdef RONDO_BENCH_HTTP
                   {"http_hello", http_hello},
 #endif
+                  {"tcp_echo", tcp_echo},
+                  {"http_canned", http_canned},
               });
 }

@@ -30,5 +30,7 @@ u64 worker_roundtrip(u64 n);
 u64 worker_oneway(u64 n);
 
 u64 http_hello(u64 port);
+u64 tcp_echo(u64 port);
+u64 http_canned(u64 port);
 
 }  // namespace workloads

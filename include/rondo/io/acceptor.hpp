@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <rondo/interop/use_task.hpp>
+#include <rondo/io/abort_check.hpp>
 #include <rondo/io/tcp.hpp>
 #include <rondo/loop/timers.hpp>
 #include <stdexcept>
@@ -42,6 +43,9 @@ class Acceptor {
     boost::system::error_code ignored;
     at_home("close()")->acceptor.close(ignored);
   }
+
+  /// Throws `UsageError` unless its loop is current.
+  void check_home(const char* caller) const { at_home(caller); }
 
   bool is_open() const noexcept { return shared_ && shared_->acceptor.is_open(); }
   Tcp::endpoint local_endpoint() const { return checked("local_endpoint()")->endpoint; }
@@ -126,7 +130,7 @@ class Acceptor {
         }
         shared->accepts_left = accepts_per_poll;
       }
-      co_await next_microtask();
+      co_await unless_aborted();
       if (!acceptor.is_open() || shared->accepts_left == 0) continue;
       --shared->accepts_left;
       boost::system::error_code error;

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <rondo/concurrency/event_emitter.hpp>
+#include <rondo/io/socket_reader.hpp>
+#include <rondo/io/socket_writer.hpp>
+
+namespace rondo::detail {
+
+/// The life of a TCP connection: when it closes, and who is told. The loop owns it until its close event.
+class Connection final : public Wire, public Link {
+ public:
+  SocketReader reader{*this};
+  SocketWriter writer;
+
+  static std::shared_ptr<Connection> open(boost::asio::ip::tcp::socket connected,
+                                          const net::SocketOptions& options) {
+    ErrorCode ignored;  // a connection that is broken already says so when it is used
+    connected.set_option(boost::asio::ip::tcp::no_delay(options.no_delay), ignored);
+    auto connection = std::make_shared<Connection>(connected, options);
+    connection->enlist();
+    return connection;
+  }
+
+  Connection(boost::asio::ip::tcp::socket& connected, const net::SocketOptions& options)
+      : Wire(current_executor("a Socket"), connected), writer(*this, options), roll_(loop().local<Roll>()) {}
+
+  void close(std::exception_ptr reason) noexcept override {
+    if (!socket) return;
+    socket.reset();
+    error = std::move(reason);
+    reader.serve();
+    writer.refuse_all();
+    queue_close_event();
+  }
+
+  /// Its `Socket` is gone, so it closes once its reads and writes have finished.
+  void disown() noexcept {
+    is_disowned_ = true;
+    on_idle();
+  }
+
+  /// The close event. A listener that is added after the event gets another.
+  EventEmitter<std::exception_ptr>& close_event() noexcept {
+    if (!socket) queue_close_event();
+    return close_event_;
+  }
+
+ private:
+  /// A loop's connections. Teardown destroys it while the `io_context` is still whole.
+  struct Roll {
+    List<Connection> connections;
+
+    ~Roll() {
+      while (!connections.empty()) connections.front().abandon();
+    }
+  };
+
+  struct CloseJob final : Job {
+    explicit CloseJob(Connection& closed) noexcept : Job(nullptr), connection(closed) {}
+    void run(Scheduler& /*scheduler*/) override { connection.announce_close(); }
+    void discard() noexcept override {}
+
+    Connection& connection;
+  };
+
+  void on_idle() noexcept override {
+    const bool is_finished = is_disowned_ || (reader.has_seen_end() && writer.has_ended());
+    if (is_finished && reader.is_idle() && writer.is_idle()) close(nullptr);
+  }
+
+  void on_lost(StateBase& write) noexcept override {
+    if (is_loss_known()) return;
+    lost_write_ = Ref(&write);
+    queue_close_event();
+  }
+
+  bool is_loss_known() noexcept {
+    if (reader.has_told_error() || (lost_write_ && lost_write_->flags.owned)) is_loss_known_ = true;
+    return is_loss_known_;
+  }
+
+  void enlist() noexcept {
+    if (self_) return;
+    self_ = shared_from_this();
+    roll_.connections.push_back(*this);
+  }
+
+  void queue_close_event() noexcept {
+    if (loop().is_closed() || close_job_.is_linked()) return;
+    enlist();
+    loop().queue_close_callback(close_job_);
+  }
+
+  void announce_close() {
+    const auto alive = std::move(self_);
+    unlink();
+    if (error && close_event_.listener_count() != 0) is_loss_known_ = true;
+    const bool must_report = lost_write_ && !is_loss_known();
+    if (const Ref<StateBase> lost = std::move(lost_write_); must_report) {
+      is_loss_known_ = true;
+      loop().report_and_go_on(lost->failure->report());
+    }
+    const ScopeExit go_on_after_a_throw([this] {
+      if (close_event_.listener_count() != 0) queue_close_event();
+    });
+    close_event_.emit(error);
+  }
+
+  void abandon() noexcept {
+    const auto alive = std::move(self_);
+    unlink();
+    socket.reset();
+    reader.abandon();
+    writer.abandon();
+    lost_write_.reset();
+    close_event_.remove_all_listeners();
+  }
+
+  Roll& roll_;
+  std::shared_ptr<Wire> self_;  // while it is on the roll
+  CloseJob close_job_{*this};
+  EventEmitter<std::exception_ptr> close_event_;
+  Ref<StateBase> lost_write_;
+  bool is_loss_known_ = false;
+  bool is_disowned_ = false;
+};
+
+}  // namespace rondo::detail

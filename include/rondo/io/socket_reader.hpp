@@ -1,0 +1,174 @@
+#pragma once
+
+#include <rondo/io/input_buffer.hpp>
+#include <rondo/io/receiver.hpp>
+#include <rondo/loop/microtasks.hpp>
+#include <rondo/promise/task.hpp>
+#include <stdexcept>
+
+namespace rondo::detail {
+
+/// Answers a connection's reads, in order. It receives only while a read waits, so a program that stops
+/// reading holds its peer back.
+class SocketReader final : public Receiver {
+ public:
+  using Result = std::optional<std::string>;
+  enum class Unit : std::uint8_t { at_most, exactly, line };
+
+  using Receiver::Receiver;
+  ~SocketReader() { abandon(); }
+
+  Task<Result> read(Unit unit, std::size_t size) {
+    auto wait = wire.loop().make<Read>(*this, unit, size);
+    if (reads_.empty()) {
+      // Even bytes that are here wait for a tick, so that an aborted caller withdraws before they are taken.
+      input_.view().empty() && can_receive() ? request() : serve_soon();
+    }
+    reads_.push_back(*Ref(wait).leak());
+    return make_handle<true>(std::move(wait));
+  }
+
+  bool is_idle() const noexcept { return reads_.empty(); }
+  bool has_seen_end() const noexcept { return has_seen_end_; }
+
+  /// Whether a read has passed on the error that closed the connection.
+  bool has_told_error() const noexcept { return has_told_error_; }
+
+  /// Answers the reads that can be answered, and asks for more bytes for the next.
+  void serve() noexcept {
+    while (!reads_.empty() && answer(reads_.front())) reads_.pop_front()->release();
+    reads_.empty() ? wire.on_idle() : wire.guard([this] { request(); });
+  }
+
+  void abandon() noexcept {
+    while (Read* wait = reads_.pop_front()) wait->release();
+  }
+
+ private:
+  struct Read final : PooledState<Read, Result>, Link {
+    Read(SocketReader& from, Unit wanted, std::size_t limit) noexcept
+        : PooledState(from.wire.loop().pending_key, true),
+          reader(from),
+          alive(from.wire.weak_from_this()),
+          size(limit),
+          unit(wanted) {
+      note_exceptions_in_flight(*this);
+    }
+
+    ~Read() {
+      if (!is_fulfilled() || flags.taken || !value) return;
+      if (const auto wire = alive.lock()) reader.take_back(*this);
+    }
+
+    StateBase* on_abort(Realm& realm) noexcept override {
+      const auto wire = alive.lock();
+      unlink();
+      StateBase::on_abort(realm);
+      reader.on_withdrawn();
+      release();
+      return nullptr;
+    }
+
+    SocketReader& reader;
+    std::weak_ptr<Wire> alive;
+    std::size_t size;
+    std::uint64_t position = 0;
+    const char* terminator = "";
+    Unit unit;
+  };
+
+  bool is_wanted() const noexcept override { return !reads_.empty(); }
+
+  void on_received(std::string_view bytes) override {
+    input_.append(bytes);
+    serve();
+  }
+
+  void on_end() noexcept override {
+    has_seen_end_ = true;
+    serve();
+  }
+
+  bool can_receive() const noexcept { return wire.socket && !has_seen_end_; }
+
+  void serve_soon() {
+    queue_microtask([this, alive = wire.shared_from_this()] { serve(); });
+  }
+
+  void on_withdrawn() noexcept {
+    if (!reads_.empty()) return wire.guard([this] { serve_soon(); });
+    withdraw();
+    wire.on_idle();
+  }
+
+  void take_back(Read& wait) noexcept {
+    if (wire.executor.core().is_retired()) return;
+    wire.guard([&] {
+      input_.give_back(wait.position, wait.value->append(wait.terminator));
+      if (!reads_.empty() && wire.executor.running_in_this_thread()) serve_soon();
+    });
+  }
+
+  // False if `wait` needs more bytes.
+  bool answer(Read& wait) noexcept {
+    try {
+      if (const std::size_t size = size_for(wait)) {
+        fulfil(wait, size);
+      } else if (can_receive()) {
+        return false;
+      } else {
+        answer_at_end(wait);
+      }
+    } catch (...) {
+      wire.loop().reject(wait, std::current_exception());
+    }
+    return true;
+  }
+
+  // How many of the bytes that are here answer `wait`, or zero.
+  std::size_t size_for(const Read& wait) {
+    const std::string_view bytes = input_.view();
+    if (wait.unit == Unit::at_most) return std::min(wait.size, bytes.size());
+    if (wait.unit == Unit::exactly) return bytes.size() < wait.size ? 0 : wait.size;
+    const std::size_t line_feed = input_.find_line_feed();
+    const bool is_whole = line_feed != std::string_view::npos;
+    const std::string_view line = bytes.substr(0, line_feed);
+    if (line.size() - (line.ends_with('\r') && (is_whole || !has_seen_end_) ? 1 : 0) > wait.size) {
+      throw std::length_error(text_of(wire.remote_endpoint) + " sent a line of more than " +
+                              std::to_string(wait.size) + " bytes");
+    }
+    if (is_whole) return line_feed + 1;
+    return has_seen_end_ ? bytes.size() : 0;
+  }
+
+  void fulfil(Read& wait, std::size_t size) {
+    wait.position = input_.position();
+    std::string bytes = input_.take(size);
+    if (wait.unit == Unit::line && bytes.ends_with('\n')) {
+      wait.terminator = bytes.ends_with("\r\n") ? "\r\n" : "\n";
+      bytes.resize(size - std::string_view(wait.terminator).size());
+    }
+    wait.emplace(std::move(bytes));
+    wire.loop().fulfil(wait);
+  }
+
+  void answer_at_end(Read& wait) {
+    if (!has_seen_end_) {
+      has_told_error_ = wire.error != nullptr;
+      return wire.refuse(wait);
+    }
+    if (const std::size_t left = input_.view().size()) {
+      throw ClosedError(text_of(wire.remote_endpoint) + " ended the stream after " + std::to_string(left) +
+                        " of " + std::to_string(wait.size) + " bytes");
+    }
+    wait.emplace();
+    wire.loop().fulfil(wait);
+  }
+
+  InputBuffer input_;
+  List<Read> reads_;
+  bool has_seen_end_ = false;
+  bool has_told_error_ = false;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <memory>
+#include <optional>
+#include <rondo/io/tcp.hpp>
+
+namespace rondo::detail {
+
+/// What the two directions of a connection share: the socket, and the way from Asio's handlers to the loop.
+///
+/// Asio is lent only memory that the wire owns, and each handler owns the wire, so no abort and no teardown
+/// has to wait for an operation.
+class Wire : public std::enable_shared_from_this<Wire> {
+ public:
+  using ErrorCode = boost::system::error_code;
+  // With a concrete executor, Asio calls a handler directly instead of wrapping it for each operation.
+  using Socket = boost::asio::basic_stream_socket<boost::asio::ip::tcp, boost::asio::io_context::executor_type>;
+
+  const LoopExecutor executor;
+  const boost::asio::ip::tcp::endpoint local_endpoint;
+  const boost::asio::ip::tcp::endpoint remote_endpoint;
+  /// Empty once the connection is closed.
+  std::optional<Socket> socket;
+  /// Why it closed, if that was a fault.
+  std::exception_ptr error;
+
+  LoopCore& loop() const noexcept { return executor.core(); }
+
+  /// An Asio handler that runs `step` as a callback of the loop, unless the connection has closed by then.
+  template <class Step>
+  auto handler(Step step) {
+    return [self = shared_from_this(), step](auto... results) {
+      self->executor.execute([self, step, results...] {
+        if (self->socket) self->guard([&] { step(results...); });
+      });
+    };
+  }
+
+  /// A step that fails halfway, for lack of memory, leaves a gap in the stream, so it closes the connection.
+  template <class Step>
+  void guard(Step step) noexcept {
+    try {
+      step();
+    } catch (...) {
+      close(std::current_exception());
+    }
+  }
+
+  /// Interrupts the pending operation of each direction. One that is still wanted starts again.
+  void interrupt() noexcept {
+    ErrorCode ignored;
+    if (socket) socket->cancel(ignored);
+  }
+
+  void fail(const ErrorCode& code, const char* action) {
+    close(std::make_exception_ptr(boost::system::system_error(
+        code.value(), code.category(), std::string("cannot ") + action + ' ' + text_of(remote_endpoint))));
+  }
+
+  /// Rejects a wait that the closed connection cannot serve.
+  void refuse(StateBase& wait) const noexcept {
+    try {
+      loop().reject(wait, error ? error : std::make_exception_ptr(ClosedError("the socket is closed")));
+    } catch (const std::bad_alloc&) {
+      loop().reject(wait, std::current_exception());
+    }
+  }
+
+  virtual void close(std::exception_ptr reason) noexcept = 0;
+
+  /// A direction has nothing left to do.
+  virtual void on_idle() noexcept = 0;
+
+  /// `write` was refused. Nobody may be waiting to hear of it.
+  virtual void on_lost(StateBase& write) noexcept = 0;
+
+ protected:
+  Wire(LoopExecutor home, boost::asio::ip::tcp::socket& connected)
+      : executor(std::move(home)),
+        local_endpoint(connected.local_endpoint()),
+        remote_endpoint(peer_of(connected)),
+        socket(std::in_place, loop().host.io().get_executor()) {
+    const int descriptor = connected.release();
+    ErrorCode failure;
+    socket->assign(local_endpoint.protocol(), descriptor, failure);
+    if (failure) {
+      ::close(descriptor);
+      throw boost::system::system_error(failure, "cannot watch a new connection");
+    }
+    socket->non_blocking(true);
+  }
+  ~Wire() = default;
+
+ private:
+  // A peer that has reset the connection already has no address. The first read or write tells of the reset.
+  static boost::asio::ip::tcp::endpoint peer_of(const boost::asio::ip::tcp::socket& connected) {
+    ErrorCode ignored;
+    return connected.remote_endpoint(ignored);
+  }
+};
+
+}  // namespace rondo::detail
