@@ -41,6 +41,7 @@ class Acceptor {
 
   void close() const {
     boost::system::error_code ignored;
+    // NOLINTNEXTLINE(bugprone-unused-return-value): it repeats the error code
     at_home("close()")->acceptor.close(ignored);
   }
 

@@ -9,12 +9,13 @@ namespace rondo::detail {
 /// The life of a TCP connection: when it closes, and who is told. The loop owns it until its close event.
 class Connection final : public Wire, public Link {
  public:
-  SocketReader reader{*this};
+  SocketReader reader;
   SocketWriter writer;
 
   static std::shared_ptr<Connection> open(boost::asio::ip::tcp::socket connected,
                                           const net::SocketOptions& options) {
     ErrorCode ignored;  // a connection that is broken already says so when it is used
+    // NOLINTNEXTLINE(bugprone-unused-return-value): it repeats the error code
     connected.set_option(boost::asio::ip::tcp::no_delay(options.no_delay), ignored);
     auto connection = std::make_shared<Connection>(connected, options);
     connection->enlist();
@@ -22,10 +23,13 @@ class Connection final : public Wire, public Link {
   }
 
   Connection(boost::asio::ip::tcp::socket& connected, const net::SocketOptions& options)
-      : Wire(current_executor("a Socket"), connected), writer(*this, options), roll_(loop().local<Roll>()) {}
+      : Wire(current_executor("a Socket"), connected),
+        reader(*this, *loop().local<Roll>().poller),
+        writer(*this, options) {}
 
   void close(std::exception_ptr reason) noexcept override {
     if (!socket) return;
+    reader.stop_receiving();
     socket.reset();
     error = std::move(reason);
     reader.serve();
@@ -49,9 +53,11 @@ class Connection final : public Wire, public Link {
   /// A loop's connections. Teardown destroys it while the `io_context` is still whole.
   struct Roll {
     List<Connection> connections;
+    const std::shared_ptr<ReadPoller> poller = std::make_shared<ReadPoller>(LoopCore::of(*current_scheduler));
 
     ~Roll() {
       while (!connections.empty()) connections.front().abandon();
+      poller->close();
     }
   };
 
@@ -109,6 +115,7 @@ class Connection final : public Wire, public Link {
   void abandon() noexcept {
     const auto alive = std::move(self_);
     unlink();
+    reader.stop_receiving();
     socket.reset();
     reader.abandon();
     writer.abandon();
@@ -116,7 +123,7 @@ class Connection final : public Wire, public Link {
     close_event_.remove_all_listeners();
   }
 
-  Roll& roll_;
+  Roll& roll_ = loop().local<Roll>();
   std::shared_ptr<Wire> self_;  // while it is on the roll
   CloseJob close_job_{*this};
   EventEmitter<std::exception_ptr> close_event_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <rondo/concurrency/task_group.hpp>
 #include <rondo/io/acceptor.hpp>
 #include <rondo/io/socket.hpp>
@@ -37,19 +38,10 @@ class Listener {
     requires Thenable<detail::ResultOf<Handler, Socket>>
   auto serve(Handler&& handler) const {
     acceptor_.check_home("serve()");
-    auto body = [acceptor = acceptor_, options = options_,
-                 kept = std::forward<Handler>(handler)](TaskGroup& group) mutable -> Task<> {
-      for (;;) {
-        auto accepting = acceptor.accept();
-        try {
-          auto connected = co_await accepting;
-          group.add(attend(kept, std::move(connected), options));
-        } catch (const ClosedError&) {
-          co_return;
-        }
-      }
-    };
-    return detail::mark_for<Handler>(start_group(std::move(body)));
+    const auto kept = std::make_shared<std::decay_t<Handler>>(std::forward<Handler>(handler));
+    return detail::mark_for<Handler>(serve_with(acceptor_, options_, [kept](Socket& socket) -> Task<> {
+      return detail::to_task((*kept)(std::move(socket)), "serve()").then([] {});
+    }));
   }
 
   /// Stops listening. Connections that were accepted stay open.
@@ -60,24 +52,33 @@ class Listener {
   std::uint16_t port() const { return local_endpoint().port(); }
 
  private:
+  using AnyHandler = std::function<Task<>(Socket&)>;
+
   static Task<Socket> wrap(Task<boost::asio::ip::tcp::socket> accepting, SocketOptions options) {
     auto connected = co_await accepting;
     co_return Socket(std::move(connected), options);
   }
 
-  template <class Body>
-  static Task<> start_group(Body body) {
-    auto group = with_group(std::move(body));
-    co_await group;
+  static Task<> serve_with(detail::Acceptor acceptor, SocketOptions options, AnyHandler handle) {
+    auto serving = with_group([&](TaskGroup& group) -> Task<> {
+      for (;;) {
+        try {
+          auto connected = co_await acceptor.accept();
+          group.add(attend(handle, std::move(connected), options));
+        } catch (const ClosedError&) {
+          co_return;
+        }
+      }
+    });
+    co_await serving;
   }
 
-  template <class Handler>
-  static Task<> attend(Handler& handler, boost::asio::ip::tcp::socket connected, SocketOptions options) {
+  static Task<> attend(const AnyHandler& handle, boost::asio::ip::tcp::socket connected,
+                       SocketOptions options) {
     std::exception_ptr error;
     try {
       Socket socket(std::move(connected), options);
-      auto handling = handler(std::move(socket));
-      co_await handling;
+      co_await handle(socket);
     } catch (const AbortError&) {  // NOLINT(bugprone-empty-catch): a requested abort is never reported
     } catch (...) {
       error = std::current_exception();

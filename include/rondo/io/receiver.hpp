@@ -1,89 +1,65 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
+#include <rondo/io/read_poller.hpp>
 #include <rondo/io/wire.hpp>
 #include <string_view>
 
 namespace rondo::detail {
 
-/// Gets a connection's bytes from the system, in as few calls as it can.
-///
-/// Asio starts each receive with a `recv`, which fails when it follows a reply at once. So a receiver first
-/// lets the loop's other connections have their turn; on a busy loop the peer has answered by then, and one
-/// `recv` is all that a request costs. Where that fails too, it goes straight to Asio for a while.
-///
-/// Asio's `reset_edge_on_partial_read` would save the same call, but misses an end of stream that arrives
-/// together with the last bytes.
-class Receiver {
+/// Gets a connection's bytes from the system: through the loop's poller, or else through an Asio wait.
+class Receiver : private ReadPoller::Client {
  public:
-  explicit Receiver(Wire& connection) noexcept : wire(connection) {}
+  Receiver(Wire& connection, ReadPoller& poller) noexcept : wire(connection), poller_(poller) {}
+
+  /// The socket is about to be closed.
+  void stop_receiving() noexcept {
+    withdraw();
+    if (std::exchange(is_polled_, false)) poller_.remove(wire.socket->descriptor());
+  }
 
  protected:
   ~Receiver() = default;
 
   /// Leads to one call of `on_received` or `on_end`, in the poll phase, unless the connection closes.
   void request() {
-    if (stage_ != Stage::idle) return;
-    if (turns_to_skip_ != 0) {
-      --turns_to_skip_;
-      return wait_for_bytes();
-    }
-    wire.loop().host.post_to_io(wire.handler([this] { try_now(); }));
-    stage_ = Stage::in_line;
+    if (is_linked() || is_waiting_) return;
+    if (!is_polled_) is_polled_ = poller_.add(*this, wire.socket->descriptor());
+    if (is_polled_) return poller_.request(*this);
+    wire.socket->async_wait(RawSocket::Waitable::wait_read, wire.handler([this](const Wire::ErrorCode& error) {
+      is_waiting_ = false;
+      error == boost::asio::error::operation_aborted ? on_received({}) : receive();
+    }));
+    is_waiting_ = true;
   }
 
-  /// Nothing is wanted any more, so the receive must not keep the loop running.
+  /// Nothing is wanted any more, so the wait must not keep the loop running.
   void withdraw() noexcept {
-    if (stage_ == Stage::waiting) wire.interrupt();
+    if (is_linked()) poller_.withdraw(*this);
+    if (is_waiting_) wire.interrupt();
   }
 
-  virtual bool is_wanted() const noexcept = 0;
-  /// `bytes` is empty if the receive was interrupted.
+  /// `bytes` is empty if nothing was there after all.
   virtual void on_received(std::string_view bytes) = 0;
   virtual void on_end() noexcept = 0;
 
   Wire& wire;
 
  private:
-  enum class Stage : std::uint8_t { idle, in_line, waiting };
-  static constexpr std::uint8_t penalty_for_miss = 8;
+  void take_turn() noexcept override {
+    wire.guard([this] { receive(); });
+  }
 
-  /// One for each loop, so that a connection needs no large buffer of its own.
-  struct Scratch {
-    std::array<char, std::size_t{64} * 1024> bytes;
-  };
-
-  void try_now() {
-    stage_ = Stage::idle;
-    if (!is_wanted()) return;
-    if (!scratch_) scratch_ = &wire.loop().local<Scratch>();
+  void receive() {
     Wire::ErrorCode error;
-    const std::size_t size = wire.socket->receive(boost::asio::buffer(scratch_->bytes), 0, error);
-    if (error != boost::asio::error::would_block) return deliver(error, {scratch_->bytes.data(), size});
-    turns_to_skip_ = penalty_for_miss;
-    wait_for_bytes();
+    const std::size_t size = wire.socket->receive(poller_.scratch, error);
+    may_have_bytes = size == poller_.scratch.size() || (size != 0 && !trusts_short_reads);
+    if (error && error != boost::asio::error::would_block) return wire.fail(error, "read from");
+    size == 0 && !error ? on_end() : on_received({poller_.scratch.data(), size});
   }
 
-  void wait_for_bytes() {
-    wire.socket->async_receive(boost::asio::buffer(landing_),
-                               wire.handler([this](const Wire::ErrorCode& error, std::size_t size) {
-                                 stage_ = Stage::idle;
-                                 if (size == landing_.size()) turns_to_skip_ = 0;  // more is there
-                                 deliver(error, {landing_.data(), size});
-                               }));
-    stage_ = Stage::waiting;
-  }
-
-  void deliver(const Wire::ErrorCode& error, std::string_view bytes) {
-    if (!error || error == boost::asio::error::operation_aborted) return on_received(bytes);
-    error == boost::asio::error::eof ? on_end() : wire.fail(error, "read from");
-  }
-
-  Scratch* scratch_ = nullptr;
-  Stage stage_ = Stage::idle;
-  std::uint8_t turns_to_skip_ = 0;
-  std::array<char, 2048> landing_;
+  ReadPoller& poller_;
+  bool is_polled_ = false;
+  bool is_waiting_ = false;
 };
 
 }  // namespace rondo::detail

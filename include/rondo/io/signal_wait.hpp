@@ -12,6 +12,7 @@ inline Task<int> wait_for_any_signal(std::vector<int> numbers) {
   boost::asio::signal_set signals(current<LoopCore>("wait_for_signal()").host.io());
   for (const int number : numbers) {
     boost::system::error_code error;
+    // NOLINTNEXTLINE(bugprone-unused-return-value): it repeats the error code
     signals.add(number, error);
     if (!error) continue;
     throw boost::system::system_error(error.value(), error.category(),

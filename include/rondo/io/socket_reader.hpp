@@ -37,7 +37,9 @@ class SocketReader final : public Receiver {
   /// Answers the reads that can be answered, and asks for more bytes for the next.
   void serve() noexcept {
     while (!reads_.empty() && answer(reads_.front())) reads_.pop_front()->release();
-    reads_.empty() ? wire.on_idle() : wire.guard([this] { request(); });
+    if (!reads_.empty()) return wire.guard([this] { request(); });
+    withdraw();
+    wire.on_idle();
   }
 
   void abandon() noexcept {
@@ -45,7 +47,7 @@ class SocketReader final : public Receiver {
   }
 
  private:
-  struct Read final : PooledState<Read, Result>, Link {
+  struct Read final : PooledState<Read, Result>, detail::Link {
     Read(SocketReader& from, Unit wanted, std::size_t limit) noexcept
         : PooledState(from.wire.loop().pending_key, true),
           reader(from),
@@ -77,8 +79,6 @@ class SocketReader final : public Receiver {
     Unit unit;
   };
 
-  bool is_wanted() const noexcept override { return !reads_.empty(); }
-
   void on_received(std::string_view bytes) override {
     input_.append(bytes);
     serve();
@@ -96,9 +96,7 @@ class SocketReader final : public Receiver {
   }
 
   void on_withdrawn() noexcept {
-    if (!reads_.empty()) return wire.guard([this] { serve_soon(); });
-    withdraw();
-    wire.on_idle();
+    reads_.empty() ? serve() : wire.guard([this] { serve_soon(); });
   }
 
   void take_back(Read& wait) noexcept {

@@ -17,7 +17,7 @@ class SocketWriter {
 
   Task<> write(std::string_view bytes) {
     if (is_ending_) misuse("write() was called after end()");
-    const std::size_t sent = wire_.socket && writes_.empty() ? send(boost::asio::buffer(bytes)) : 0;
+    const std::size_t sent = wire_.socket && writes_.empty() ? send(bytes) : 0;
     if (wire_.socket && writes_.empty() && sent == bytes.size()) return done_at_once();
     if (backlog() > options_.max_queued_bytes) {
       wire_.close(std::make_exception_ptr(std::length_error(
@@ -51,7 +51,7 @@ class SocketWriter {
 
  private:
   static constexpr unsigned writes_per_poll = 256;
-  static constexpr std::size_t buffers_per_send = 64;  // as many as Asio passes on
+  static constexpr std::size_t buffers_per_send = 64;
   static constexpr std::size_t upkeep_per_write = 128;
 
   struct Write final : PooledState<Write, void>, Link {
@@ -87,7 +87,7 @@ class SocketWriter {
   template <class Buffers>
   std::size_t send(const Buffers& buffers) {
     Wire::ErrorCode error;
-    const std::size_t sent = wire_.socket->send(buffers, 0, error);
+    const std::size_t sent = wire_.socket->send(buffers, error);
     if (error && error != boost::asio::error::would_block) wire_.fail(error, "write to");
     return sent;
   }
@@ -140,23 +140,25 @@ class SocketWriter {
 
   void wait_for_room() {
     if (is_waiting_) return;
-    wire_.socket->async_wait(Wire::Socket::wait_write, wire_.handler([this](const Wire::ErrorCode& error) {
-      is_waiting_ = false;
-      if (error && error != boost::asio::error::operation_aborted) return wire_.fail(error, "write to");
-      if (!writes_.empty()) flush();
-      if (!writes_.empty()) wait_for_room();
-    }));
+    wire_.socket->async_wait(RawSocket::Waitable::wait_write,
+                             wire_.handler([this](const Wire::ErrorCode& error) {
+                               is_waiting_ = false;
+                               if (error && error != boost::asio::error::operation_aborted)
+                                 return wire_.fail(error, "write to");
+                               if (!writes_.empty()) flush();
+                               if (!writes_.empty()) wait_for_room();
+                             }));
     is_waiting_ = true;
   }
 
   // One system call. False if the system took nothing.
   bool flush() {
-    boost::container::static_vector<boost::asio::const_buffer, buffers_per_send> buffers;
+    boost::container::static_vector<iovec, buffers_per_send> buffers;
     for (Write* wait = &writes_.front(); wait && buffers.size() < buffers_per_send;
          wait = writes_.after(*wait)) {
-      buffers.push_back(boost::asio::buffer(wait->rest()));
+      buffers.push_back({wait->bytes.data() + wait->sent, wait->rest().size()});
     }
-    const std::size_t sent = send(buffers);
+    const std::size_t sent = send(std::span(buffers.data(), buffers.size()));
     settle(sent);
     if (!wire_.socket) return true;
     if (writes_.empty()) {
@@ -182,7 +184,7 @@ class SocketWriter {
     stall_timer_ = {};
     if (is_ending_ && !has_ended_) {
       Wire::ErrorCode error;
-      wire_.socket->shutdown(Wire::Socket::shutdown_send, error);
+      wire_.socket->end(error);
       if (error) return wire_.fail(error, "end the stream to");
       has_ended_ = true;
     }

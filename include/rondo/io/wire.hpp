@@ -1,28 +1,25 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <memory>
 #include <optional>
+#include <rondo/io/raw_socket.hpp>
 #include <rondo/io/tcp.hpp>
 
 namespace rondo::detail {
 
 /// What the two directions of a connection share: the socket, and the way from Asio's handlers to the loop.
 ///
-/// Asio is lent only memory that the wire owns, and each handler owns the wire, so no abort and no teardown
-/// has to wait for an operation.
+/// Asio is lent no buffer, and each handler owns the wire, so no abort and no teardown has to wait for an
+/// operation.
 class Wire : public std::enable_shared_from_this<Wire> {
  public:
   using ErrorCode = boost::system::error_code;
-  // With a concrete executor, Asio calls a handler directly instead of wrapping it for each operation.
-  using Socket = boost::asio::basic_stream_socket<boost::asio::ip::tcp, boost::asio::io_context::executor_type>;
 
   const LoopExecutor executor;
   const boost::asio::ip::tcp::endpoint local_endpoint;
   const boost::asio::ip::tcp::endpoint remote_endpoint;
   /// Empty once the connection is closed.
-  std::optional<Socket> socket;
+  std::optional<RawSocket> socket;
   /// Why it closed, if that was a fault.
   std::exception_ptr error;
 
@@ -48,10 +45,9 @@ class Wire : public std::enable_shared_from_this<Wire> {
     }
   }
 
-  /// Interrupts the pending operation of each direction. One that is still wanted starts again.
+  /// Interrupts the Asio wait of each direction. One that is still wanted starts again.
   void interrupt() noexcept {
-    ErrorCode ignored;
-    if (socket) socket->cancel(ignored);
+    if (socket) socket->cancel();
   }
 
   void fail(const ErrorCode& code, const char* action) {
@@ -81,16 +77,7 @@ class Wire : public std::enable_shared_from_this<Wire> {
       : executor(std::move(home)),
         local_endpoint(connected.local_endpoint()),
         remote_endpoint(peer_of(connected)),
-        socket(std::in_place, loop().host.io().get_executor()) {
-    const int descriptor = connected.release();
-    ErrorCode failure;
-    socket->assign(local_endpoint.protocol(), descriptor, failure);
-    if (failure) {
-      ::close(descriptor);
-      throw boost::system::system_error(failure, "cannot watch a new connection");
-    }
-    socket->non_blocking(true);
-  }
+        socket(std::in_place, loop().host.io(), connected) {}
   ~Wire() = default;
 
  private:
