@@ -12,3 +12,4 @@ rondo_add_program(asio_service asio_service.cpp)
 rondo_check_sample(asio_service "100 requests, 5 backend queries, total 20000")
 
 include(crawler.cmake)
+include(io.cmake)
