@@ -64,6 +64,9 @@ class JobQueue {
     return *static_cast<Job*>(first);
   }
 
+  /// Null if the queue is empty. The rest follow through `next`.
+  const Link* peek() const noexcept { return head_; }
+
   template <class Visit>
   void for_each(Visit visit) const {
     for (Link* link = head_; link; link = link->next) visit(*static_cast<Job*>(link));

@@ -7,6 +7,12 @@
 #include <rondo/loop/shutdown.hpp>
 
 namespace rondo {
+namespace detail {
+
+/// Told of each new loop, on the thread that makes it. A `Timeline` sets it.
+RONDO_VISIBLE inline constinit std::atomic<void (*)(EventLoop&) noexcept> new_loop_hook = nullptr;
+
+}  // namespace detail
 
 /// A JavaScript event loop, on an `io_context` of its own or attached to yours.
 ///
@@ -133,7 +139,10 @@ class EventLoop {
     EventLoop& loop_;
   };
 
-  explicit EventLoop(detail::LoopCore::Pointer core) noexcept : core_(std::move(core)) { core_->owner = this; }
+  explicit EventLoop(detail::LoopCore::Pointer core) noexcept : core_(std::move(core)) {
+    core_->owner = this;
+    if (const auto hook = detail::new_loop_hook.load()) hook(*this);
+  }
 
   template <class Start>
   void run_from(Start start) {

@@ -95,6 +95,11 @@ class Phases : public Realm {
     return !immediates.empty() || !tasks.empty() || !close_callbacks.empty() || !batch_.empty();
   }
 
+  /// The callbacks that the phase in progress has taken from the queue `name`, and has yet to run.
+  const List<Job>* batch_of(Queue name) const noexcept {
+    return name == interrupted_queue_ ? &batch_ : nullptr;
+  }
+
   /// Whether the loop must go on for the sake of its own queues. Asio counts outstanding I/O itself.
   bool is_alive() const noexcept { return has_queued_callbacks() || referenced_timers_ != 0 || frame_; }
 

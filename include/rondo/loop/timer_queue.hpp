@@ -65,6 +65,9 @@ class TimerQueue {
   TimerList& first() const noexcept { return *heap_.front(); }
   TimerList& last() const noexcept { return *heap_.back(); }
 
+  /// A binary heap: each list precedes the two below it.
+  const std::vector<TimerList*>& lists() const noexcept { return heap_; }
+
   /// The list that `timer` belongs in, made if need be. Only this can fail, and then nothing has changed.
   RONDO_HOT TimerList& list_for(const TimerJob& timer, TimePoint start) {
     TimerList* list = find(timer.milliseconds);
