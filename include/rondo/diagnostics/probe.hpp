@@ -1,0 +1,215 @@
+#pragma once
+
+#include <memory>
+#include <rondo/diagnostics/job_ledger.hpp>
+#include <rondo/loop/event_loop.hpp>
+#include <vector>
+
+namespace rondo::detail {
+
+class Probes;
+
+/// Hears of each callback of one loop, from inside it. It must not schedule anything.
+class Probe {
+ public:
+  Probe() = default;
+  Probe(const Probe&) = delete;
+  Probe& operator=(const Probe&) = delete;
+  virtual ~Probe() = default;
+
+  virtual void on_begin(const Step& step) = 0;
+  /// `is_drained` says that no microtask or next_tick callback follows.
+  virtual void on_end(const Step& step, Instant now, bool is_drained) = 0;
+  virtual void on_attached(Instant /*now*/) {}
+  /// It was removed, or the loop is being torn down. A callback may be in progress.
+  virtual void on_detached(Instant /*now*/) noexcept {}
+  /// Whether it has no more use for the loop.
+  virtual bool is_finished() const noexcept { return false; }
+
+  /// Null once it is detached.
+  Probes* home() const noexcept { return home_; }
+
+ private:
+  friend Probes;
+  Probes* home_ = nullptr;
+  std::size_t open_steps_ = 0;  // it hears no end of a callback that began before it came
+};
+
+/// A loop's one observer, which turns the bare events into steps for any number of probes.
+/// The loop owns it until teardown, so probes may come and go in the middle of a callback.
+class Probes final : public Observer {
+ public:
+  Probes() noexcept : loop(Phases::of(*current_scheduler)), ledger(loop) {}
+  ~Probes() override {
+    while (!probes_.empty()) remove(*probes_.back());
+  }
+
+  Phases& loop;
+  JobLedger ledger;
+
+  /// Any thread may call it.
+  static void attach(LoopCore& core, std::shared_ptr<Probe> probe) {
+    const LoopCore::Scope scope(core);
+    if (core.is_closed()) misuse("a loop that has been torn down cannot be watched");
+    auto& self = core.local<Probes>();
+    probe->on_attached(self.now());
+    self.probes_.emplace_back(std::move(probe))->home_ = &self;
+    core.set_observer(&self);
+  }
+
+  void remove(Probe& probe) noexcept {
+    probe.on_detached(now());
+    probe.home_ = nullptr;
+    std::erase_if(probes_, [&](const auto& each) { return each.get() == &probe; });
+    if (probes_.empty()) loop.set_observer(nullptr);
+  }
+
+  Instant now() const noexcept {
+    const TimePoint real = std::chrono::steady_clock::now();
+    return {real, loop.clock.is_simulated() ? loop.clock.now() : real};
+  }
+
+  void on_created(const Job& job, Where where) noexcept override {
+    record(job, [&](JobLedger::Entry& entry) {
+      entry.where = where;
+      entry.queued.reset();
+    });
+  }
+
+  void on_queued(const Job& job, Queue /*queue*/) noexcept override {
+    record(job, [&](JobLedger::Entry& entry) {
+      entry.queued_after = steps_;
+      if (depth_ != 0) entry.queued = now();
+    });
+  }
+
+  void on_begin(const Job* job, Queue queue) noexcept override {
+    if (++depth_ > open_.size()) return;
+    Step& step = open_[depth_ - 1] = describe(job, queue);
+    tell_each([&](Probe& probe) {
+      ++probe.open_steps_;
+      probe.on_begin(step);
+    });
+  }
+
+  void on_end() noexcept override {
+    if (--depth_ >= open_.size()) return;
+    const Instant ended = now();
+    is_drained_ = depth_ == 0 && loop.ticks.empty() && loop.microtasks.empty();
+    tell_each([&](Probe& probe) {
+      if (probe.open_steps_ == 0) return;
+      --probe.open_steps_;
+      probe.on_end(open_[depth_], ended, is_drained_);
+    });
+  }
+
+ private:
+  template <class Change>
+  void record(const Job& job, Change change) noexcept {
+    try {
+      change(ledger.entry_for(job));
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the job is shown without its place
+    }
+  }
+
+  // A probe's failure must not become the program's.
+  template <class Tell>
+  void tell_each(Tell tell) noexcept {
+    for (std::size_t i = 0; i < probes_.size();) {
+      try {
+        tell(*probes_[i]);
+        probes_[i]->is_finished() ? remove(*probes_[i]) : void(++i);
+      } catch (const std::exception& error) {
+        std::fprintf(stderr, "rondo: a diagnostic failed and was switched off: %s\n", error.what());
+        remove(*probes_[i]);
+      }
+    }
+  }
+
+  Step describe(const Job* job, Queue queue) noexcept {
+    Step step;
+    step.label = ledger.label_of(job, queue);
+    step.queue = queue;
+    step.is_nested = depth_ > 1;
+    std::uint64_t queued_after = 0;
+    if (job) {
+      record(*job, [&](JobLedger::Entry& entry) {
+        step.queued = std::exchange(entry.queued, std::nullopt);
+        queued_after = entry.queued_after;
+      });
+      if (const TimerJob* timer = JobLedger::as_timer(*job, queue)) step.due = timer->deadline();
+    }
+    step.began = now();
+    ++steps_;
+    step.starts_phase = !step.is_nested && !continues_phase(step, queued_after);
+    if (step.starts_phase) {
+      phase_ = phase_of(queue);
+      phase_began_ = step.began.loop;
+      first_step_of_phase_ = steps_;
+    }
+    step.phase = phase_;
+    return step;
+  }
+
+  // A phase runs only what was ready when it began. Knowing that saves the loop from announcing its phases.
+  bool continues_phase(const Step& step, std::uint64_t queued_after) const noexcept {
+    if (is_drained_by_checkpoint(step.queue)) return !is_drained_;
+    if (phase_of(step.queue) != phase_ || phase_ == Phase::script || phase_ == Phase::poll) return false;
+    return queued_after < first_step_of_phase_ && (!step.due || *step.due <= phase_began_);
+  }
+
+  Phase phase_of(Queue queue) const noexcept {
+    if (queue == Queue::script) return Phase::script;
+    if (queue == Queue::io) return Phase::poll;
+    if (queue == Queue::timer) return Phase::timers;
+    if (queue == Queue::immediate) return Phase::immediates;
+    if (queue == Queue::close) return Phase::close;
+    if (queue == Queue::task) return Phase::task;
+    return queue == Queue::frame ? Phase::render : phase_;
+  }
+
+  std::vector<std::shared_ptr<Probe>> probes_;
+  std::array<Step, 4> open_;  // the loop nests callbacks two deep at most
+  std::size_t depth_ = 0;
+  std::uint64_t steps_ = 0;
+  std::uint64_t first_step_of_phase_ = 0;
+  TimePoint phase_began_;
+  Phase phase_ = Phase::current;
+  bool is_drained_ = true;
+};
+
+/// Keeps a probe attached for as long as it exists. It and the loop may be destroyed in either order.
+template <std::derived_from<Probe> P>
+class AttachedProbe {
+ public:
+  template <class... Args>
+  explicit AttachedProbe(const EventLoop& loop, Args&&... args)
+      : core_(loop.executor().core().weak_from_this()),
+        probe_(std::make_shared<P>(std::forward<Args>(args)...)) {
+    Probes::attach(*core_.lock(), probe_);
+  }
+  AttachedProbe(const AttachedProbe&) = delete;
+  AttachedProbe& operator=(const AttachedProbe&) = delete;
+  ~AttachedProbe() {
+    with_loop_held([](P& probe) {
+      if (probe.home()) probe.home()->remove(probe);
+    });
+  }
+
+  /// Gives what `use(probe)` returns. No other thread runs the loop meanwhile.
+  template <class Use>
+  auto with_loop_held(Use use) const {
+    const LoopCore::Pointer core = core_.lock();
+    if (!core) return use(*probe_);
+    const LoopCore::Scope scope(*core);
+    return use(*probe_);
+  }
+
+  P& get() const noexcept { return *probe_; }
+
+ private:
+  std::weak_ptr<LoopCore> core_;
+  std::shared_ptr<P> probe_;
+};
+
+}  // namespace rondo::detail
