@@ -13,3 +13,4 @@ rondo_check_sample(asio_service "100 requests, 5 backend queries, total 20000")
 
 include(crawler.cmake)
 include(io.cmake)
+include(ordering.cmake)
