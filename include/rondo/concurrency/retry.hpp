@@ -41,9 +41,11 @@ Task<T> retry_loop(F attempt, RetryOptions options) {
         return rondo::spawn(std::ref(attempt), number);
       }
     });
+    const Ref<StateBase> state(Access::state(task));
     Settled<T> outcome = co_await task.settled();
     if (outcome || number == options.attempts || is_abort(outcome.error()) ||
         (options.should_retry && !options.should_retry(outcome.error()))) {
+      if (!outcome) Frame::home().last_thrown = Ref(state->failure);  // so the error keeps its awaits
       co_return static_cast<T>(std::move(outcome).value());
     }
     co_await delay(pause * (1 - (options.jitter * random_share(Phases::of(Frame::home())))));
