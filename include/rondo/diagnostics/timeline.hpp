@@ -33,10 +33,11 @@ class TrackProbe final : public Probe {
     const TimePoint time = time_of(step.began);
     if (step.starts_phase || depth_ == 0) {
       file_->end_down_to(track_, 0);
-      file_->begin(track_, time, std::string(R"("cat":"phase","name":")") + name_of(step.phase) + " phase\"");
+      file_->begin(track_, time,
+                   {std::string(R"("cat":"phase","name":")") + name_of(step.phase) + " phase\"", ""});
       depth_ = 1;
     }
-    file_->begin(track_, time, members_of(step));
+    file_->begin(track_, time, caption_of(step));
     ++depth_;
     if (step.queued && step.queued->real > start_.real) file_->arrow(track_, time_of(*step.queued), time);
     file_->flush();
@@ -64,15 +65,16 @@ class TrackProbe final : public Probe {
                                              : instant.real;
   }
 
-  const std::string& members_of(const Step& step) {
+  const TraceFile::Caption& caption_of(const Step& step) {
     const Label& label = step.label;
-    std::string& members = members_[{label.kind, label.where.file_name(), label.where.line(), step.queue}];
-    if (members.empty()) {
-      members = json_member("cat", name_of(step.queue)) + ',' + json_member("name", label.text());
+    TraceFile::Caption& caption =
+        captions_[{label.kind, label.where.file_name(), label.where.line(), step.queue}];
+    if (caption.title.empty()) {
+      caption.title = json_member("cat", name_of(step.queue)) + ',' + json_member("name", label.text());
       if (label.has_place())
-        members += R"(,"args":{)" + json_member("scheduled at", to_text(label.where)) + '}';
+        caption.details = R"(,"args":{)" + json_member("scheduled at", to_text(label.where)) + '}';
     }
-    return members;
+    return caption;
   }
 
   std::shared_ptr<TraceFile> file_;
@@ -80,12 +82,12 @@ class TrackProbe final : public Probe {
   Instant start_;
   std::size_t depth_ = 0;
   // One entry for each place in the program's source.
-  std::map<std::tuple<const void*, const void*, std::uint_least32_t, Queue>, std::string> members_;
+  std::map<std::tuple<const void*, const void*, std::uint_least32_t, Queue>, TraceFile::Caption> captions_;
 };
 
 }  // namespace detail
 
-/// Records loops as Chrome trace events, which Perfetto and chrome://tracing open: a track for each loop,
+/// Records loops as Chrome trace events, for Perfetto or Chromium's DevTools: a track for each loop,
 /// slices for its phases and callbacks, and an arrow to each callback from the one that queued it.
 ///
 /// It records every loop that is made while it exists, and those given to `add`. The file is valid JSON after

@@ -15,6 +15,7 @@
 #include <sstream>
 #include <string>
 #include <system_error>
+#include <vector>
 
 namespace rondo::detail {
 
@@ -54,15 +55,21 @@ class TraceFile {
 
   void name(Track track, const std::string& name) {
     const std::lock_guard lock(mutex_);
-    add('M', track, origin_, R"("name":"thread_name","args":{)" + json_member("name", name) + '}');
+    add('M', track, origin_,
+        R"("cat":"__metadata","name":"thread_name","args":{)" + json_member("name", name) + '}');
   }
 
-  /// `members` is JSON: the slice's name, and whatever else it has.
-  void begin(Track track, TimePoint time, const std::string& members) {
+  /// What a slice is called, as JSON members. Chromium's DevTools want the title at the slice's end too.
+  struct Caption {
+    std::string title;
+    std::string details;
+  };
+
+  void begin(Track track, TimePoint time, const Caption& caption) {
     const std::lock_guard lock(mutex_);
-    add('B', track, time, members);
     Slices& slices = open_[track];
-    slices = {slices.depth + 1, time};
+    slices.titles.push_back(caption.title);
+    add('B', track, slices.latest = time, caption.title + caption.details);
   }
 
   /// Ends the track's slices until `depth` are left. Without a time, they end with the track's latest event.
@@ -72,7 +79,9 @@ class TraceFile {
     if (found == open_.end()) return;
     Slices& slices = found->second;
     slices.latest = std::max(slices.latest, time);
-    for (; slices.depth > depth; --slices.depth) add('E', track, slices.latest, "");
+    for (; slices.titles.size() > depth; slices.titles.pop_back()) {
+      add('E', track, slices.latest, slices.titles.back());
+    }
     if (depth == 0) open_.erase(found);
   }
 
@@ -104,7 +113,7 @@ class TraceFile {
 
  private:
   struct Slices {
-    std::size_t depth = 0;
+    std::vector<std::string> titles;
     TimePoint latest;
   };
 
@@ -116,8 +125,7 @@ class TraceFile {
     const auto nanoseconds = std::chrono::nanoseconds(std::max(time, origin_) - origin_).count();
     pending_ += std::string(",\n{\"ph\":\"") + type + R"(","pid":1,"tid":)" + std::to_string(track) +
                 R"(,"ts":)" + std::to_string(nanoseconds / 1000) + '.' +
-                std::to_string(1000 + (nanoseconds % 1000)).substr(1) + (members.empty() ? "" : ",") + members +
-                '}';
+                std::to_string(1000 + (nanoseconds % 1000)).substr(1) + ',' + members + '}';
   }
 
   bool write_at(std::uint64_t offset, std::string_view text) const noexcept {
@@ -161,7 +169,8 @@ class TraceFile {
   std::recursive_mutex mutex_;
   std::string pending_ = R"({"displayTimeUnit":"ns","traceEvents":[)"
                          "\n"
-                         R"({"ph":"M","pid":1,"name":"process_name","args":{"name":"rondo"}})";
+                         R"({"ph":"M","pid":1,"tid":0,"ts":0,"cat":"__metadata",)"
+                         R"("name":"process_name","args":{"name":"rondo"}})";
   std::map<Track, Slices> open_;
   std::uint64_t size_ = 0;  // without the ending
   std::uint64_t arrows_ = 0;
