@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/core/demangle.hpp>
+#include <cstdint>
 #include <exception>
 #include <rondo/support/config.hpp>
 #include <source_location>
@@ -17,12 +18,13 @@ inline std::string to_text(std::source_location where) {
 
 /// The type and message of `error`.
 inline std::string to_text(const std::exception_ptr& error) {
+  if (!error) return "no error";
   try {
     std::rethrow_exception(error);
   } catch (const std::exception& standard) {
     return boost::core::demangle(typeid(standard).name()) + ": " + standard.what();
   } catch (const char* text) {
-    return std::string("const char*: ") + text;
+    return std::string("const char*: ") + (text ? text : "");
   } catch (const std::string& text) {
     return "std::string: " + text;
   } catch (...) {
@@ -35,8 +37,10 @@ inline std::string to_text(const std::exception_ptr& error) {
 /// An error that nobody handled, as the error hooks receive it. It converts to `std::exception_ptr`.
 struct ErrorReport {
   std::exception_ptr error;
-  /// The awaits that the error passed through, innermost first.
+  /// The awaits that the error passed through, innermost first; no more than `most_awaits`.
   std::vector<std::source_location> awaits;
+
+  static constexpr std::uint32_t most_awaits = 64;
 
   operator std::exception_ptr() const noexcept { return error; }
 
@@ -44,6 +48,7 @@ struct ErrorReport {
   std::string describe() const {
     std::string text = detail::to_text(error);
     for (const auto& where : awaits) text += "\n    through co_await at " + detail::to_text(where);
+    if (awaits.size() == most_awaits) text += "\n    and any further out, which are not recorded";
     return text;
   }
 };

@@ -10,6 +10,14 @@ inline std::string describe_tasks(const Realm& realm, std::size_t most_lines) {
   return TaskTree(realm).describe(most_lines);
 }
 
+/// The exception carries its type and message out of `run`, but its awaits would be lost.
+[[noreturn]] RONDO_COLD inline void throw_out_of_run(const Failure& failure) {
+  const ErrorReport report = failure.report();
+  if (!report.awaits.empty())
+    std::fputs(("rondo: the script failed: " + report.describe() + '\n').c_str(), stderr);
+  std::rethrow_exception(report.error);
+}
+
 /// Stops the loop as soon as the script fails, as a failed top-level await ends Node.
 class ScriptWatch final : public Waiter {
  public:
@@ -58,12 +66,14 @@ class ScriptRun {
     State<T>* const state = Access::state(task_);
     if (!state) std::rethrow_exception(start_error_);
     if (state->is_pending() && !core_.is_stopping) {
-      throw UsageError("the script can never finish, since nothing is left that could resume it:\n" +
-                       describe_tasks(core_, most_lines));
+      std::string tasks = describe_tasks(core_, most_lines);
+      if (tasks.empty())
+        tasks = "no coroutine is suspended, but the promise that the script returned is pending";
+      throw UsageError("the script can never finish, since nothing is left that could resume it:\n" + tasks);
     }
     if (!state->is_pending()) consume(*state);
     const bool was_shut_down = state->is_rejected() && state->flags.aborted && state->failure->is_abort();
-    if (state->is_rejected() && !was_shut_down) std::rethrow_exception(state->failure->error());
+    if (state->is_rejected() && !was_shut_down) throw_out_of_run(*state->failure);
     if constexpr (!std::is_void_v<T>) {
       if (!state->is_fulfilled()) misuse("the loop was stopped before the script could give its value");
       return state->template take<true>();

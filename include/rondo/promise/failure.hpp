@@ -62,7 +62,7 @@ class Failure {
   }
 
  private:
-  static constexpr std::uint32_t deepest = 64;
+  static constexpr std::uint32_t deepest = ErrorReport::most_awaits;
   static constexpr std::uint32_t immortal = deepest + 1;  // shared by all threads, so never counted
 
   explicit Failure(std::exception_ptr error) noexcept : error_(std::move(error)), depth_(immortal) {}

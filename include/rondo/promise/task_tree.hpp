@@ -8,6 +8,7 @@
 namespace rondo::detail {
 
 /// The suspended coroutines of a loop as text: a line each, indented under the coroutine that waits for it.
+/// Siblings come oldest first.
 class TaskTree {
  public:
   explicit TaskTree(const Realm& realm) {
@@ -23,16 +24,18 @@ class TaskTree {
   /// Empty if no coroutine is suspended. Lines past `most_lines` are only counted.
   std::string describe(std::size_t most_lines) && {
     most_lines_ = most_lines;
-    std::vector<const Wait*> oldest_first;
-    for (const Wait& wait : waits_) oldest_first.push_back(&wait);
-    std::stable_sort(oldest_first.begin(), oldest_first.end(), [](const Wait* a, const Wait* b) {
-      return a->waiter->teardown_rank() < b->waiter->teardown_rank();
-    });
-    for (const Wait* wait : oldest_first) {
-      if (!std::binary_search(awaited_.begin(), awaited_.end(), wait->product, std::less<>()))
-        walk(wait->product);
+    States roots;
+    for (const Wait& wait : waits_) {
+      if (!std::binary_search(awaited_.begin(), awaited_.end(), wait.product, std::less<>()))
+        roots.push_back(wait.product);
     }
-    for (const Wait* wait : oldest_first) walk(wait->product);  // those that wait for each other in a ring
+    walk(std::move(roots));
+    Coroutines in_rings;  // what is left waits in a ring, or is awaited from one
+    for (const Wait& wait : waits_) {
+      if (!wait.is_visited && wait.waiter->suspension_point()) in_rings.push_back(&wait);
+    }
+    std::sort(in_rings.begin(), in_rings.end(), is_older);
+    for (const Wait* wait : in_rings) walk({wait->product});
     if (lines_ > most_lines) text_ += "... and " + std::to_string(lines_ - most_lines) + " more\n";
     return std::move(text_);
   }
@@ -44,20 +47,43 @@ class TaskTree {
     bool is_visited;
   };
 
+  using States = std::vector<const StateBase*>;
+  using Coroutines = std::vector<const Wait*>;
+
   static bool by_product(const Wait& a, const Wait& b) noexcept { return std::less<>()(a.product, b.product); }
 
-  void walk(const StateBase* root) {
-    std::vector<std::pair<const StateBase*, std::size_t>> stack{{root, 0}};
-    while (!stack.empty()) {
-      const auto [state, depth] = stack.back();
-      stack.pop_back();
+  static bool is_older(const Wait* a, const Wait* b) noexcept {
+    return a->waiter->teardown_rank() < b->waiter->teardown_rank();
+  }
+
+  /// The coroutines, not yet listed, that are to settle `states`, directly or through chains and combinators.
+  Coroutines coroutines_behind(States states) {
+    Coroutines found;
+    while (!states.empty()) {
+      const StateBase* const state = states.back();
+      states.pop_back();
       auto wait = std::lower_bound(waits_.begin(), waits_.end(), Wait{state, nullptr, false}, by_product);
       for (; wait != waits_.end() && wait->product == state && !wait->is_visited; ++wait) {
         wait->is_visited = true;
-        const bool is_coroutine = wait->waiter->suspension_point() != nullptr;
-        if (is_coroutine) add_line(*wait, depth);
-        stack.emplace_back(wait->waiter->source, is_coroutine ? depth + 1 : depth);
+        wait->waiter->suspension_point() ? found.push_back(&*wait) : states.push_back(wait->waiter->source);
       }
+    }
+    std::sort(found.rbegin(), found.rend(), is_older);
+    return found;
+  }
+
+  // Each level holds its coroutines oldest last, since they are taken from the back.
+  void walk(States roots) {
+    std::vector<Coroutines> levels{coroutines_behind(std::move(roots))};
+    while (!levels.empty()) {
+      if (levels.back().empty()) {
+        levels.pop_back();
+        continue;
+      }
+      const Wait& wait = *levels.back().back();
+      levels.back().pop_back();
+      add_line(wait, levels.size() - 1);
+      levels.push_back(coroutines_behind({wait.waiter->source}));
     }
   }
 
