@@ -1,6 +1,8 @@
-rondo_add_program(ordering_runner runner.cpp interpreter.cpp)
+rondo_add_program(ordering_runner runner.cpp interpreter.cpp watched.cpp)
 
 foreach(cases rules articles node node10 browser)
   add_test(NAME ordering.${cases} COMMAND ordering_runner --check ${CMAKE_CURRENT_SOURCE_DIR}/cases/${cases}.jsonl)
-  set_tests_properties(ordering.${cases} PROPERTIES LABELS ordering)
+  add_test(NAME ordering.${cases}.watched
+           COMMAND ordering_runner --watched ${CMAKE_CURRENT_SOURCE_DIR}/cases/${cases}.jsonl)
+  set_tests_properties(ordering.${cases} ordering.${cases}.watched PROPERTIES LABELS ordering)
 endforeach()

@@ -44,8 +44,9 @@ class Interpreter {
  public:
   explicit Interpreter(bool uses_tasks) : uses_tasks_(uses_tasks) {}
 
-  std::vector<std::string> run(const Block& program, rondo::Profile profile) {
+  std::vector<std::string> run(const Block& program, rondo::Profile profile, const Prepare& prepare) {
     rondo::EventLoop loop({.profile = profile, .clock = rondo::ClockMode::simulated});
+    if (prepare) prepare(loop);
     loop.run([&] {
       rondo::on_unhandled_rejection([](const std::exception_ptr&) {});
       call(program, 0);
@@ -366,8 +367,9 @@ rondo::Profile profile_named(std::string_view name) {
 
 }  // namespace
 
-std::vector<std::string> run_program(const Block& program, std::string_view profile, bool uses_tasks) {
-  return Interpreter(uses_tasks).run(program, profile_named(profile));
+std::vector<std::string> run_program(const Block& program, std::string_view profile, bool uses_tasks,
+                                     const Prepare& prepare) {
+  return Interpreter(uses_tasks).run(program, profile_named(profile), prepare);
 }
 
 }  // namespace ordering
