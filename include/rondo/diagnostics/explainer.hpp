@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <ostream>
 #include <rondo/diagnostics/probe.hpp>
 
@@ -49,31 +50,28 @@ class ExplainProbe final : public Probe {
   std::string list_timers(TimePoint now) const {
     std::string text;
     std::size_t position = 0;
-    for (const TimerJob* timer : earliest_timers()) {
-      const auto left = std::chrono::round<std::chrono::milliseconds>(timer->deadline() - now).count();
-      const std::string when = timer->deadline() <= now
-                                   ? " (due)"
-                                   : " (in " + std::to_string(std::max<std::int64_t>(left, 1)) + " ms)";
+    for (const auto& [deadline, timer] : earliest_timers()) {
+      const auto left = std::chrono::round<std::chrono::milliseconds>(deadline - now).count();
+      const std::string when =
+          deadline <= now ? " (due)" : " (in " + std::to_string(std::max<std::int64_t>(left, 1)) + " ms)";
       if (!add(text, position++, home()->ledger.label_of(timer, Queue::timer).text() + when)) break;
     }
     return text;
   }
 
-  std::vector<const TimerJob*> earliest_timers() const {
+  std::multimap<TimePoint, const TimerJob*> earliest_timers() const {
     // The first n lists of a heap lie in its top n levels.
     const auto& heap = home()->loop.timers.lists();
     const auto top = std::min(std::ssize(heap), std::ptrdiff_t{2} << most_listed);
     std::vector<const TimerList*> lists(heap.begin(), heap.begin() + top);
     std::sort(lists.begin(), lists.end(), [](const auto* a, const auto* b) { return a->precedes(*b); });
-    std::vector<const TimerJob*> timers;
+    std::multimap<TimePoint, const TimerJob*> timers;
     for (const TimerList* list : lists) {
       const TimerJob* timer = list->timers.empty() ? nullptr : &list->timers.front();
       for (std::size_t i = 0; timer && i <= most_listed; ++i, timer = list->timers.after(*timer)) {
-        timers.push_back(timer);
+        timers.emplace(timer->deadline(), timer);
       }
     }
-    std::stable_sort(timers.begin(), timers.end(),
-                     [](const auto* a, const auto* b) { return a->deadline() < b->deadline(); });
     return timers;
   }
 

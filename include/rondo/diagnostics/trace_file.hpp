@@ -123,9 +123,13 @@ class TraceFile {
   void add(char type, Track track, TimePoint time, const std::string& members) {
     if (is_closed()) return;
     const auto nanoseconds = std::chrono::nanoseconds(std::max(time, origin_) - origin_).count();
-    pending_ += std::string(",\n{\"ph\":\"") + type + R"(","pid":1,"tid":)" + std::to_string(track) +
-                R"(,"ts":)" + std::to_string(nanoseconds / 1000) + '.' +
-                std::to_string(1000 + (nanoseconds % 1000)).substr(1) + ',' + members + '}';
+    pending_.reserve(pending_.size() + members.size() + 128);  // so that no event is left half written
+    pending_.append(",\n{\"ph\":\"")
+        .append(1, type)
+        .append(R"(","pid":1,"tid":)")
+        .append(std::to_string(track));
+    pending_.append(R"(,"ts":)").append(std::to_string(nanoseconds / 1000)).append(".");
+    pending_.append(std::to_string(1000 + (nanoseconds % 1000)), 1).append(",").append(members).append("}");
   }
 
   bool write_at(std::uint64_t offset, std::string_view text) const noexcept {

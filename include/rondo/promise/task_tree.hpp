@@ -17,7 +17,7 @@ class TaskTree {
       waits_.push_back({waiter.product(), &waiter, false});
       awaited_.push_back(waiter.source);
     });
-    std::stable_sort(waits_.begin(), waits_.end(), by_product);
+    std::sort(waits_.begin(), waits_.end(), by_product);
     std::sort(awaited_.begin(), awaited_.end(), std::less<>());
   }
 
