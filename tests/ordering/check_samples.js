@@ -54,7 +54,8 @@ test('RONDO_TRACE records every loop, and a path that cannot be written does not
 
   await lines(['abcde', '--compare'], tracingTo('trace.json'));
   const { traceEvents } = JSON.parse(fs.readFileSync(path.join(folder, 'trace.json'), 'utf8'));
-  assert.deepEqual(traceEvents.filter(({ name }) => name === 'script').map(({ tid }) => tid), [1, 2, 3]);
+  const scripts = traceEvents.filter(({ ph, name }) => ph === 'B' && name === 'script');
+  assert.deepEqual(scripts.map(({ tid }) => tid), [1, 2, 3]);
 
   const { stdout, stderr } = await execFile(sample, ['abcde'], tracingTo('missing/trace.json'));
   assert.equal(stdout, 'C\nE\nD\nA\nB\n');
