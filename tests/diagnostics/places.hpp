@@ -36,6 +36,8 @@ class Places {
 
 inline Places places;
 
+inline constexpr auto nothing = [] {};
+
 /// Gives `value`, and names the caller's line: `co_await at("inner", task())`.
 template <class T>
 T at(const char* name, T value, std::source_location where = std::source_location::current()) {

@@ -21,11 +21,11 @@ Task<> nap() { co_await rondo::delay(1h); }
 
 std::string place_of_forever() { return "testing_test.cpp:" + std::to_string(line_of_forever); }
 
+}  // namespace
+
 struct Fixture {
   int answer = 42;
 };
-
-}  // namespace
 
 BOOST_AUTO_TEST_SUITE(test_support)
 

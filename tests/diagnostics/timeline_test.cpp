@@ -9,12 +9,8 @@
 #include "helpers.hpp"
 #include "places.hpp"
 
-namespace {
-
 namespace json = boost::json;
-using test::at, test::contains, test::places;
-
-constexpr auto nothing = [] {};
+using test::at, test::contains, test::nothing, test::places;
 
 struct TraceFixture {
   const std::string path = std::filesystem::temp_directory_path() / ("rondo-trace-" + std::to_string(getpid()));
@@ -50,8 +46,6 @@ struct TraceFixture {
     return places.in(name);
   }
 };
-
-}  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(timeline, TraceFixture)
 

@@ -11,9 +11,7 @@
 namespace {
 
 using rondo::EventLoop, rondo::Stall;
-using test::at, test::contains, test::places;
-
-constexpr auto nothing = [] {};
+using test::at, test::contains, test::nothing, test::places;
 
 template <class Script>
 std::string explanation_of(Script script, rondo::Profile profile = rondo::Profile::node) {
