@@ -1,13 +1,13 @@
 # The samples of threads and I/O. Node drives their tests.
 
-rondo_add_program(factorial_worker factorial_worker.cpp)
+rondo_add_sample(factorial_worker factorial_worker.cpp)
 set(small "20! has 19 digits and starts with 2432902008\n")
 set(large "20000! has 77338 digits and starts with 1819206320\n")
 rondo_check_sample(factorial_worker
   "${small}${large}${large}${small}the worker was asked 2 times, while the main loop ticked [1-9][0-9]* times")
 
-rondo_add_program(phase_order phase_order.cpp)
-rondo_add_program(chat chat.cpp)
+rondo_add_sample(phase_order phase_order.cpp)
+rondo_add_sample(chat chat.cpp)
 set(driven_samples phase_order chat)
 
 find_package(OpenSSL QUIET)
@@ -30,9 +30,9 @@ find_program(RONDO_NODE node)
 if(RONDO_NODE)
   foreach(sample IN LISTS driven_samples)
     add_test(NAME sample.${sample}
-             COMMAND ${RONDO_NODE} --experimental-websocket ${CMAKE_CURRENT_LIST_DIR}/checks/${sample}.js
-                     $<TARGET_FILE:${sample}>)
-    set_tests_properties(sample.${sample} PROPERTIES TIMEOUT 120)
+             COMMAND ${RONDO_NODE} ${CMAKE_CURRENT_LIST_DIR}/checks/${sample}.js $<TARGET_FILE:${sample}>)
+    set_tests_properties(sample.${sample} PROPERTIES TIMEOUT 120
+                         ENVIRONMENT_MODIFICATION NODE_PATH=path_list_append:/usr/share/nodejs)  # Debian's ws
   endforeach()
 else()
   message(STATUS "Leaving out the tests of these samples, since Node was not found: ${driven_samples}")

@@ -38,7 +38,7 @@ need_build_tools() {
 need_test_tools() {
   need_build_tools
   need libboost_url:libboost-url1.81-dev '<openssl/ssl.h>:libssl-dev' openssl:openssl node:nodejs curl:curl wrk:wrk \
-    git:git pkg-config:pkgconf python3:python3
+    /usr/share/nodejs/ws:node-ws git:git pkg-config:pkgconf python3:python3
 }
 
 need_clang() { need clang++-19:clang-19 /usr/lib/llvm-19/lib/clang/19/lib/linux:libclang-rt-19-dev; }

@@ -1,7 +1,8 @@
-// Talks to the chat through Node's WebSocket client, and then sends it SIGTERM.
+// Talks to the chat through the WebSocket client of the ws package, and then sends it SIGTERM.
 const assert = require('node:assert/strict');
 const { on, once } = require('node:events');
 const net = require('node:net');
+const WebSocket = require('ws');
 const { check, start } = require('./process.js');
 
 function join(port) {
@@ -9,7 +10,7 @@ function join(port) {
   const messages = on(socket, 'message');
   return {
     socket,
-    hears: async (text) => assert.equal((await messages.next()).value[0].data, text),
+    hears: async (text) => assert.equal(String((await messages.next()).value[0]), text),
     closed: new Promise((resolve) => socket.addEventListener('close', resolve)),
   };
 }

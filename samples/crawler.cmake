@@ -1,4 +1,0 @@
-if(TARGET rondo::http)
-  rondo_add_program(crawler crawler.cpp)
-  target_link_libraries(crawler PRIVATE rondo::http)
-endif()
