@@ -52,7 +52,9 @@ Task<> chain_coroutines(Size n) {
   co_await chain;
 }
 
-Task<> huge_all(Size n) { return rondo::all(many(n, [](Size) { return ticking(); })); }
+Task<> huge_all(Size n) {
+  return rondo::all(many(n, [](Size) { return ticking(); }));
+}
 
 Task<> huge_race(Size n) {
   return rondo::race(many(n, [](Size i) { return i == 0 ? ticking() : rondo::delay(1h); }));
@@ -78,14 +80,17 @@ Task<> abort_waiters_of_one_promise(Size n) {
 
 Task<> abort_through_one_signal(Size n) {
   const rondo::AbortController controller;
-  auto tasks = many(n, [&](Size) { return rondo::with_signal(rondo::delay(1h), rondo::AbortSignal::any(controller.signal())); });
+  auto tasks = many(n, [&](Size) {
+    return rondo::with_signal(rondo::delay(1h), rondo::AbortSignal::any(controller.signal()));
+  });
   controller.abort();
   co_await rondo::all_settled(tasks);
 }
 
 Task<> abort_deep_chain(Size n) {
   auto task = rondo::delay(1h);
-  for (Size i = 0; i < n; ++i) task = [](Task<> inner) -> Task<> { co_await rondo::propagate(inner); }(std::move(task));
+  for (Size i = 0; i < n; ++i)
+    task = [](Task<> inner) -> Task<> { co_await rondo::propagate(inner); }(std::move(task));
   task.abort();
   co_await task.settled();
 }
@@ -124,7 +129,8 @@ Task<> emit_and_unsubscribe(Size n) {
 
 Task<> observe_one_value(Size n) {
   rondo::Observable<int> value;
-  const auto observers = many(n, [&](Size) { return std::make_unique<rondo::MutationObserver>([](const auto&) {}); });
+  const auto observers =
+      many(n, [&](Size) { return std::make_unique<rondo::MutationObserver>([](const auto&) {}); });
   for (const auto& observer : observers) observer->observe(value);
   value.set(1);
   co_await rondo::next_microtask();
@@ -153,13 +159,27 @@ struct Feature {
   Task<> (*run)(Size n);
 };
 
-#define FEATURE(name) Feature{#name, name}
-constexpr std::array features{
-    FEATURE(await_strings), FEATURE(chain_boxes), FEATURE(chain_coroutines), FEATURE(huge_all), FEATURE(huge_race),
-    FEATURE(huge_group), FEATURE(map_items), FEATURE(abort_waiters_of_one_promise), FEATURE(abort_through_one_signal),
-    FEATURE(abort_deep_chain), FEATURE(timeouts), FEATURE(clear_distinct_timers), FEATURE(select_items),
-    FEATURE(contend_for_mutex), FEATURE(emit_and_unsubscribe), FEATURE(observe_one_value), FEATURE(iterate_strings),
-    FEATURE(receive_messages), FEATURE(post_to_asio)};
+#define FEATURE(name) \
+  Feature { #name, name }
+constexpr std::array features{FEATURE(await_strings),
+                              FEATURE(chain_boxes),
+                              FEATURE(chain_coroutines),
+                              FEATURE(huge_all),
+                              FEATURE(huge_race),
+                              FEATURE(huge_group),
+                              FEATURE(map_items),
+                              FEATURE(abort_waiters_of_one_promise),
+                              FEATURE(abort_through_one_signal),
+                              FEATURE(abort_deep_chain),
+                              FEATURE(timeouts),
+                              FEATURE(clear_distinct_timers),
+                              FEATURE(select_items),
+                              FEATURE(contend_for_mutex),
+                              FEATURE(emit_and_unsubscribe),
+                              FEATURE(observe_one_value),
+                              FEATURE(iterate_strings),
+                              FEATURE(receive_messages),
+                              FEATURE(post_to_asio)};
 
 enum class Setting : std::uint8_t { owned, attached, strand, node10, browser, async_local };
 
@@ -174,12 +194,15 @@ Task<> print_time(const Feature& feature, Size n) {
 
 void measure(const Feature& feature, Size n, Setting setting) {
   const rondo::AsyncLocal<int> local;
-  const auto script = [&] { return setting == Setting::async_local ? local.run(1, print_time, feature, n) : print_time(feature, n); };
+  const auto script = [&] {
+    return setting == Setting::async_local ? local.run(1, print_time, feature, n) : print_time(feature, n);
+  };
   if (setting == Setting::node10) return rondo::run({.profile = rondo::Profile::node10}, script);
   if (setting == Setting::browser) return rondo::run({.profile = rondo::Profile::browser}, script);
   if (setting != Setting::attached && setting != Setting::strand) return rondo::run(script);
   boost::asio::io_context io;
-  const auto loop = setting == Setting::strand ? rondo::EventLoop(boost::asio::make_strand(io)) : rondo::EventLoop(io.get_executor());
+  const auto loop = setting == Setting::strand ? rondo::EventLoop(boost::asio::make_strand(io))
+                                               : rondo::EventLoop(io.get_executor());
   loop.post(script);
   io.run();
 }
@@ -187,13 +210,15 @@ void measure(const Feature& feature, Size n, Setting setting) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::puts("| ns for each | 10 | 1,000 | 100,000 | 1,000,000 | attached | strand | node10 | browser | AsyncLocal |");
+  std::puts(
+      "| ns for each | 10 | 1,000 | 100,000 | 1,000,000 | attached | strand | node10 | browser | AsyncLocal |");
   std::puts("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
   for (const Feature& feature : features) {
     if (argc > 1 && std::string_view(feature.name).find(argv[1]) == std::string_view::npos) continue;
     std::printf("| %s |", feature.name);
     for (const Size n : {10, 1000, 100'000, 1'000'000}) measure(feature, n, Setting::owned);
-    for (const auto setting : {Setting::attached, Setting::strand, Setting::node10, Setting::browser, Setting::async_local}) {
+    for (const auto setting :
+         {Setting::attached, Setting::strand, Setting::node10, Setting::browser, Setting::async_local}) {
       measure(feature, 1000, setting);
     }
     std::puts("");

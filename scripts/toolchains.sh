@@ -22,6 +22,11 @@ if [[ ${1:-} == --all ]]; then
     done
   done
 else
-  (use_clang; run_suites tsan interop threads)
-  (use_current_gcc; run_suites debug support promise loop interop concurrency)
+  (use_clang; run_suites tsan interop threads diagnostics)
+  (
+    use_current_gcc
+    run_suites debug support promise loop interop concurrency
+    build debug job_queue # which needs this Boost
+    check debug --tests-regex sample.job_queue
+  )
 fi

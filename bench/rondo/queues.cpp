@@ -1,3 +1,5 @@
+#include <boost/asio/steady_timer.hpp>
+
 #include "loop.hpp"
 #include "workloads.hpp"
 
@@ -57,6 +59,8 @@ u64 microtask(u64 n) {
 }
 
 u64 immediate(u64 n) {
+  static const boost::asio::steady_timer reactor_user(
+      loop().executor());  // as in the peer: Asio polls only then
   return measure([n] { rondo::set_immediate(Step{n}); });
 }
 

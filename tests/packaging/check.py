@@ -87,6 +87,10 @@ def refused(*command):
     compiler = Compiler(command)
     source = (Path(__file__).parent / "refused.cpp").read_text()
     yield from compiler.errors(source)
+    old_boost = subprocess.run([*command, "-std=c++20", "-DBOOST_VERSION_HPP", "-DBOOST_VERSION=107400", "-fsyntax-only",
+                                "-x", "c++", ROOT / "include/rondo/support/config.hpp"], text=True, capture_output=True)
+    if "rondo needs Boost 1.81" not in old_boost.stderr:
+        yield "an old Boost gets no clear message"
     is_gcc_12 = not compiler.errors("static_assert(__GNUC__ == 12);")
     for mistake, message in (REFUSALS | GCC_12_REFUSALS if is_gcc_12 else REFUSALS).items():
         errors = compiler.errors(source, f"-D{mistake}")

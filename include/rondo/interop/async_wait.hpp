@@ -108,8 +108,8 @@ struct InitiateWait {
     auto executor =
         asio::prefer(asio::get_associated_executor(handler, home), asio::execution::outstanding_work.tracked);
     auto target = listen_for_cancellation(handler, home);
- auto begin = [target = std::move(target), handler = std::move(handler),
-                  executor = std::move(executor), start = std::move(start)]() mutable {
+    auto begin = [target = std::move(target), handler = std::move(handler), executor = std::move(executor),
+                  start = std::move(start)]() mutable {
       auto& loop = LoopCore::of(*current_scheduler);
       Task<T> task = task_of(std::move(start), loop);
       using Waiter = HandlerWaiter<T, Handler, decltype(executor)>;

@@ -38,9 +38,7 @@ RONDO_DECL LoopCore::Pointer LoopCore::create(LoopOptions options, boost::asio::
 
 RONDO_DECL LoopCore::LoopCore(LoopOptions options, boost::asio::io_context* io,
                               std::shared_ptr<const Strand> strand)
-    : Phases(rules_of(options.profile, io != nullptr), options.clock),
-      host(io, std::move(strand)),
-      alarm_(std::make_unique<Alarm>(host)) {}
+    : Phases(rules_of(options.profile, io != nullptr), options.clock), host(io, std::move(strand)) {}
 
 RONDO_DECL LoopCore::~LoopCore() = default;
 
@@ -79,7 +77,9 @@ RONDO_DECL void LoopCore::schedule_next(Pointer& self) {
   if (!deadline) return;
   if (clock.is_simulated()) {
     if (is_busy && *deadline <= clock.now()) post_turn(self);
-  } else if (!alarm_->is_set_by(*deadline)) {
+  } else if (!alarm_ || !alarm_->is_set_by(*deadline)) {
+    // Until a timer or socket needs it, Asio has no reactor, and other threads wake the loop at less cost.
+    if (!alarm_) alarm_ = std::make_unique<Alarm>(host);
     // The alarm can ring in the middle of a batch of I/O, so it only posts the turn.
     alarm_->set(*deadline, [self] { self->host.post(Errand{self, Errand::Kind::turn_for_alarm}); });
   }

@@ -200,7 +200,7 @@ class BlockPool {
   static void orphan(Slab& slab) noexcept {
     slab.pool = nullptr;
     const std::uint32_t in_use = slab.reserve += std::exchange(slab.countdown, 1);
- if (in_use == 0) release(slab);
+    if (in_use == 0) release(slab);
   }
 
   static void orphan_all(List<Slab>& slabs) noexcept {
