@@ -71,6 +71,7 @@ void then_inside_executor() {
 
 /// Says `line` in its executor, and is fulfilled at once.
 Promise<> promise_that_says(const char* line) {
+  // NOLINTNEXTLINE(modernize-return-braced-init-list): the constructor is explicit
   return Promise<>([line](auto resolve) {
     say(line);
     resolve();

@@ -14,7 +14,7 @@ struct Propagate {
 };
 
 struct Fail {
-  explicit Fail(std::exception_ptr reason) noexcept { error.swap(reason); }
+  explicit Fail(std::exception_ptr reason) noexcept : error(std::move(reason)) {}
   std::exception_ptr error;
 };
 
@@ -77,6 +77,7 @@ class TickAwaiter {
 
 class FailAwaiter : public std::suspend_always {
  public:
+  // NOLINTNEXTLINE(bugprone-throw-keyword-missing): it is kept, not thrown
   FailAwaiter(Frame& frame, std::exception_ptr error) noexcept : frame_(frame), error_(std::move(error)) {}
 
   void await_suspend(std::coroutine_handle<> /*self*/) noexcept {
