@@ -7,16 +7,6 @@ namespace {
 using bench::value;
 using rondo::Promise, rondo::Task;
 
-u64 sum = 0;
-u64 turn = 0;
-
-template <class Script>
-u64 measure(Script script) {
-  sum = turn = 0;
-  loop().run(script);
-  return sum;
-}
-
 Task<u64> ready_loop(u64 n) {
   const auto one = Promise<int>::resolve(1);
   u64 total = 0;

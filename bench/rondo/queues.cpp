@@ -9,16 +9,6 @@ namespace {
 using bench::value;
 using std::chrono::milliseconds;
 
-u64 sum = 0;
-u64 turn = 0;
-
-template <class Script>
-u64 measure(Script script) {
-  sum = turn = 0;
-  loop().run(script);
-  return sum;
-}
-
 struct Step {
   u64 n;
 

@@ -111,7 +111,7 @@ BOOST_AUTO_TEST_CASE(a_plain_awaiter_resumes_on_the_home_loop) {
     co_await throwing;
   };
   expect_in(stderr_of([&] { expect(error_from([&] { rondo::run(script); }), "std::runtime_error: awaiter"); }),
-            "");
+            "through co_await");
 }
 
 asio::awaitable<int> wait_in_asio(std::chrono::milliseconds time) {
