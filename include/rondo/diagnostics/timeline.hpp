@@ -132,6 +132,7 @@ class Timeline {
 
   static void on_new_loop(EventLoop& loop) noexcept {
     try {
+      const detail::LoopCore::Scope scope(loop.executor().core());  // a loop's mutex always comes first
       const std::lock_guard lock(registry().mutex);
       for (Timeline* timeline : registry().timelines) {
         if (!timeline->file_->is_closed()) timeline->track_of(loop);
