@@ -73,7 +73,7 @@ class StateBase {
 
   /// Stops whatever is to settle this state, and returns the next state to abort, if any.
   /// Defined with `Realm`.
-  inline virtual StateBase* on_abort(Realm& realm) noexcept;
+  virtual StateBase* on_abort(Realm& realm) noexcept;
 
   union {
     Waiter* last_waiter = nullptr;  // while pending
