@@ -12,7 +12,7 @@ inline void fail_as_closed(StateBase& state, const char* message) noexcept {
   try {
     realm->reject(state, std::make_exception_ptr(ClosedError(message)));
   } catch (const std::bad_alloc&) {
-    realm->reject(state, std::current_exception());
+    realm->reject_with_caught(state);
   }
 }
 

@@ -120,7 +120,7 @@ class Completion {
         if (state.flags.aborted) return realm.pass_failure(state, nullptr);
         throw std::runtime_error("rondo: the operation was destroyed before it completed");
       } catch (...) {
-        realm.reject(state, std::current_exception());
+        realm.reject_with_caught(state);
       }
     };
     settle_now(fail);

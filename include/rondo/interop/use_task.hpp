@@ -59,7 +59,7 @@ struct Results<Error, Values...> {
     try {
       realm.reject(state, error_of(error, state.flags.aborted));
     } catch (...) {
-      realm.reject(state, std::current_exception());
+      realm.reject_with_caught(state);
     }
   }
 };

@@ -118,7 +118,7 @@ class SocketReader final : public Receiver {
         answer_at_end(wait);
       }
     } catch (...) {
-      wire.loop().reject(wait, std::current_exception());
+      wire.loop().reject_with_caught(wait);
     }
     return true;
   }

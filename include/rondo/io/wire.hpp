@@ -60,7 +60,7 @@ class Wire : public std::enable_shared_from_this<Wire> {
     try {
       loop().reject(wait, error ? error : std::make_exception_ptr(ClosedError("the socket is closed")));
     } catch (const std::bad_alloc&) {
-      loop().reject(wait, std::current_exception());
+      loop().reject_with_caught(wait);
     }
   }
 

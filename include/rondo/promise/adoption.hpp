@@ -11,7 +11,7 @@ void settle_as(Realm& realm, State<T>& target, StateBase* settled) noexcept {
   try {
     target.emplace(static_cast<State<T>*>(settled)->template take<from_task>());
   } catch (...) {
-    return realm.reject(target, std::current_exception());
+    return realm.reject_with_caught(target);
   }
   realm.fulfil(target);
 }
@@ -73,7 +73,7 @@ RONDO_HOT void resolve_with_result(Realm& realm, State<T>& target, Produce&& pro
       target.emplace(produce());
     }
   } catch (...) {
-    return realm.reject(target, std::current_exception());
+    return realm.reject_with_caught(target);
   }
   realm.fulfil(target);
 }

@@ -4,6 +4,10 @@
 #include <rondo/promise/task.hpp>
 
 namespace rondo {
+namespace detail {
+template <class T>
+class NextItem;
+}  // namespace detail
 
 /// JavaScript's async generator: a coroutine that may both `co_await` and `co_yield`. It starts at the first
 /// `next()`. Its clean-up is its locals' destructors, which also run if it is dropped between items.
@@ -32,18 +36,69 @@ class AsyncGenerator {
   explicit operator bool() const noexcept { return static_cast<bool>(core_); }
 
  private:
-  RONDO_HOT Task<std::optional<T>> request(const char* caller, bool is_return) {
-    if (!core_) detail::misuse(caller, " was used on an empty AsyncGenerator: it was moved from");
+  friend class detail::NextItem<T>;
+
+  RONDO_HOT detail::Realm& home(const char* caller) const {
+    if (!core_) [[unlikely]]
+      detail::misuse(caller, " was used on an empty AsyncGenerator: it was moved from");
     auto& realm = detail::current<detail::Realm>(caller);
-    if (realm.pending_key != core_->loop_key)
+    if (realm.pending_key != core_->loop_key) [[unlikely]]
       detail::misuse(caller, " was used on a generator of another loop");
-    return detail::make_handle<true>(core_->request(realm, is_return));
+    return realm;
+  }
+
+  RONDO_HOT Task<std::optional<T>> request(const char* caller, bool is_return) {
+    detail::Realm& realm = home(caller);
+    auto request = realm.make<detail::GeneratorRequest<T>>(realm, is_return);
+    core_->submit(realm, *request);
+    return detail::make_handle<true>(std::move(request));
   }
 
   detail::Ref<detail::GeneratorCore<T>> core_;
 };
 
 namespace detail {
+
+/// Awaiting this is `co_await generator.next()`. Since nothing comes between the call and the await, the item's
+/// two ticks can be skipped when nothing else is queued, and one request then serves for the next item too.
+template <class T>
+class NextItem : public AwaiterSource {
+  using Request = GeneratorRequest<T>;
+
+  class ItemAwaiter : public Awaiter<true, std::optional<T>> {
+   public:
+    ItemAwaiter(Frame& consumer, Request& request, GeneratorCore<T>& core) noexcept
+        : Awaiter<true, std::optional<T>>(consumer, &request), core_(core) {}
+
+    // A pending request keeps the core alive.
+    RONDO_HOT bool await_ready() const noexcept {
+      auto& request = static_cast<Request&>(*this->operand_);
+      return request.is_pending() && this->frame_.is_unwatched() && core_.take_back_yield(Frame::home(), request);
+    }
+
+   private:
+    GeneratorCore<T>& core_;
+  };
+
+ public:
+  explicit NextItem(AsyncGenerator<T>& generator) noexcept : generator_(generator) {}
+
+  RONDO_HOT ItemAwaiter awaiter_for(Frame& consumer) {
+    Realm& realm = generator_.home("for_await()");
+    if (request_ && request_->is_pending()) {
+      request_->destroy_value();
+    } else {
+      request_ = realm.make<Request>(realm, false);
+    }
+    GeneratorCore<T>& core = *generator_.core_;
+    core.submit(realm, *request_);
+    return {consumer, *request_, core};
+  }
+
+ private:
+  AsyncGenerator<T>& generator_;
+  Ref<Request> request_;
+};
 
 template <class R>
 concept LoopBodyResult = std::is_void_v<Unwrapped<R>> || std::same_as<Unwrapped<R>, bool>;
@@ -67,9 +122,10 @@ bool finish_without_tick(H& body) {
 template <class Generator, class Body>
 Task<> iterate(Generator generator, Body body) {
   using Result = ResultOf<Body, typename std::remove_cvref_t<Generator>::value_type>;
+  NextItem next_item(generator);
   std::exception_ptr error;
   for (bool goes_on = true; goes_on && !error;) {
-    auto item = co_await generator.next();
+    auto item = co_await next_item;
     if (!item) co_return;
     try {
       if constexpr (std::is_void_v<Result>) {

@@ -90,6 +90,9 @@ class FailAwaiter : public std::suspend_always {
   std::exception_ptr error_;
 };
 
+/// The base of an operand that makes its own awaiter, with `awaiter_for(Frame&)`.
+struct AwaiterSource {};
+
 /// Higher layers specialise this, with `static Task<R> to_task(Operand&&)`, for what else can be awaited.
 template <class Operand>
 struct ForeignOperand;
@@ -105,6 +108,8 @@ class AwaitingFrame : public Frame {
     if constexpr (Thenable<Operand>) {
       refuse_marked_operand<Operand>();
       return Awaiter<is_task<Operand>, ValueOf<Operand>>(*this, Access::state(operand));
+    } else if constexpr (std::derived_from<std::remove_cvref_t<Operand>, AwaiterSource>) {
+      return operand.awaiter_for(*this);
     } else if constexpr (ForeignAwaitable<Operand>) {
       return OwningAwaiter(*this, ForeignOperand<Operand>::to_task(std::forward<Operand>(operand)));
     } else {

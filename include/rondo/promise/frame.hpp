@@ -49,9 +49,10 @@ class Frame : public Waiter {
   }
 
   /// The same question for a bare tick.
-  RONDO_HOT bool can_skip_tick() const noexcept {
-    return is_steady_ && home().microtasks.empty() && !home().observer;
-  }
+  RONDO_HOT bool can_skip_tick() const noexcept { return is_unwatched() && home().microtasks.empty(); }
+
+  /// Whether only other microtasks could notice that this frame skips ticks.
+  RONDO_HOT bool is_unwatched() const noexcept { return is_steady_ && !home().observer; }
 
   /// Suspends for one tick.
   RONDO_HOT void suspend_for_tick(Where where) noexcept {
@@ -89,16 +90,13 @@ class Frame : public Waiter {
   StateBase* product() noexcept final { return state_; }
   void notice_abort() noexcept final { is_steady_ = false; }
   const Where* suspension_point() const noexcept final { return &where_; }
-  std::uint64_t teardown_rank() const noexcept final { return std::uint64_t{birth_high_} << 32 | birth_low_; }
+  std::uint64_t teardown_rank() const noexcept final { return birth_; }
   void abandon() noexcept final {}  // stays parked until an abort or teardown
 
   static Realm& home() noexcept { return Realm::of(*current_scheduler); }
 
  protected:
-  RONDO_HOT explicit Frame(Realm& realm) noexcept
-      : Waiter(realm.context),
-        birth_high_(static_cast<std::uint16_t>(++realm.births >> 32)),
-        birth_low_(static_cast<std::uint32_t>(realm.births)) {}
+  RONDO_HOT explicit Frame(Realm& realm) noexcept : Waiter(realm.context), birth_(++realm.births & birth_mask) {}
   ~Frame() = default;
 
   /// Called when the queue runs this frame. False if it has further to wait, or is gone.
@@ -135,6 +133,8 @@ class Frame : public Waiter {
   static constexpr std::uint8_t subscribes = 1;
   static constexpr std::uint8_t requeues = 2;
   static constexpr std::uint8_t propagates = 4;
+
+  static constexpr std::uint64_t birth_mask = (std::uint64_t{1} << 48) - 1;
 
   BOOST_NOINLINE void queue_observed(Realm& realm) noexcept {
     realm.note_created(*this, where_);
@@ -199,11 +199,11 @@ class Frame : public Waiter {
   union {
     Where where_;  // set by each suspension, and not before
   };
-  Wake wake_ = Wake::directly;
+  // One word, so that a new frame sets it with one store.
+  Wake wake_ : 8 = Wake::directly;
   std::uint8_t detour_ : 7 = 0;
   bool is_steady_ : 1 = false;  // the queue resumed it, and it has not been aborted
-  std::uint16_t birth_high_;    // 48 bits, in two parts that are each one store
-  std::uint32_t birth_low_;
+  std::uint64_t birth_ : 48;
 };
 
 }  // namespace rondo::detail

@@ -51,16 +51,20 @@ class GeneratorCore final : public Job {
     if (--refs_ == 0) BlockPool::destroy(this);
   }
 
-  RONDO_HOT Ref<Request> request(Realm& realm, bool is_return) {
-    auto request = realm.make<Request>(realm, is_return);
-    request->retain();
-    if (active_) {
-      queued_.push_back(*request);
-    } else {
-      retain();  // for as long as a request is active
-      serve(realm, request.get(), false);
-    }
-    return request;
+  RONDO_HOT void submit(Realm& realm, Request& request) noexcept {
+    request.retain();
+    if (active_) return queued_.push_back(request);
+    retain();  // for as long as a request is active
+    serve(realm, &request, false);
+  }
+
+  /// If the tick of a `co_yield` for `request` is all that is left to run, takes it out of the queue.
+  /// The request then holds its item, but is still pending and can be submitted again.
+  RONDO_HOT bool take_back_yield(Realm& realm, Request& request) noexcept {
+    if (active_ != &request || !queued_.empty() || !frame_ || !frame_->withdraw_yield(realm)) return false;
+    request.producer = nullptr;
+    serve_next(realm, false);
+    return true;
   }
 
   Request& active() const noexcept { return *active_; }
@@ -137,7 +141,7 @@ class GeneratorFrame final : public AwaitingFrame {
   struct YieldValue : std::suspend_always {
     explicit YieldValue(GeneratorFrame& owner) noexcept : frame(owner) {}
     RONDO_HOT void await_suspend(std::coroutine_handle<> /*self*/, Where where = Where::current()) noexcept {
-      frame.complete_yield_ = [](GeneratorFrame& /*self*/) { return true; };
+      frame.is_yielding_value_ = true;
       frame.suspend_for_yield(where);
     }
     GeneratorFrame& frame;
@@ -148,7 +152,7 @@ class GeneratorFrame final : public AwaitingFrame {
     YieldHandle(GeneratorFrame& owner, State<T>* yielded) noexcept : frame(owner), operand(yielded) {}
     void await_suspend(std::coroutine_handle<> /*self*/, Where where = Where::current()) {
       frame.template suspend_on<from_task>(operand, where);
-      frame.complete_yield_ = [](GeneratorFrame& self) {
+      frame.take_yielded_ = [](GeneratorFrame& self) {
         if (!self.has_fulfilled_operand()) return false;
         self.core_->active().emplace(static_cast<State<T>&>(*self.finish_await()).template take<from_task>());
         return true;
@@ -197,11 +201,19 @@ class GeneratorFrame final : public AwaitingFrame {
     realm.context = outer.get();
   }
 
+  RONDO_HOT bool withdraw_yield(Realm& realm) noexcept {
+    if (!is_yielding_value_ || realm.microtasks.peek() != this || next) return false;
+    realm.microtasks.pop_front();
+    is_yielding_value_ = false;
+    return true;
+  }
+
   void run(Scheduler& scheduler) noexcept override {
     Realm& realm = Realm::of(scheduler);
     if (!is_due(realm)) return;
     try {
-      if (complete_yield_ && std::exchange(complete_yield_, nullptr)(*this))
+      if (std::exchange(is_yielding_value_, false) ||
+          (take_yielded_ && std::exchange(take_yielded_, nullptr)(*this)))
         return core_->complete_yield(realm);
     } catch (...) {
       return fail(realm, current_failure());
@@ -227,8 +239,9 @@ class GeneratorFrame final : public AwaitingFrame {
 
  private:
   GeneratorCore<T>* core_;
-  bool (*complete_yield_)(GeneratorFrame&) = nullptr;  // false if the yielded promise failed
+  bool (*take_yielded_)(GeneratorFrame&) = nullptr;  // false if the yielded promise failed
   Ref<Failure> failure_;
+  bool is_yielding_value_ = false;
 };
 
 }  // namespace rondo::detail

@@ -86,7 +86,7 @@ class Realm : public Scheduler {
   }
 
   RONDO_HOT void park(Waiter& waiter, StateBase& state) noexcept {
-    waiter.link_after(state.last_waiter ? *state.last_waiter : static_cast<Link&>(parked_));
+    waiter.link_after(state.last_waiter ? *state.last_waiter : static_cast<Waiter&>(parked_));
     state.last_waiter = &waiter;
   }
 
@@ -112,8 +112,11 @@ class Realm : public Scheduler {
     reject(state, Failure::of(pool, std::move(error)));
   }
 
+  /// Rejects `state` with the exception that is being handled.
+  RONDO_COLD void reject_with_caught(StateBase& state) noexcept { reject(state, std::current_exception()); }
+
   /// Rejects `state` as `settled` was, or as aborted if that is null.
-  void pass_failure(StateBase& state, const StateBase* settled) noexcept {
+  BOOST_NOINLINE void pass_failure(StateBase& state, const StateBase* settled) noexcept {
     reject(state, settled ? Ref(settled->failure) : Failure::of_abort());
   }
 
@@ -219,7 +222,7 @@ class Realm : public Scheduler {
 
   RONDO_HOT void wake_waiters(StateBase& state) noexcept {
     Waiter* const last = std::exchange(state.last_waiter, nullptr);
-    if (static_cast<Waiter*>(last->prev)->source == &state || state.flags.seamless) [[unlikely]]
+    if (static_cast<Waiter&>(*last->prev).source == &state || state.flags.seamless) [[unlikely]]
       return wake_unusual(state, *last);
     wake(state, *last);
   }

@@ -171,6 +171,14 @@ class State : public StateBase {
     if constexpr (!has_plain_value) flags.has_value = true;
   }
 
+  RONDO_HOT void destroy_value() noexcept {
+    if constexpr (!has_plain_value) {
+      if (!flags.has_value) return;
+      flags.has_value = false;
+      std::destroy_at(std::addressof(value));
+    }
+  }
+
   /// The value itself for a Task, and a copy for a Promise.
   template <bool is_task>
   RONDO_HOT Stored<T> take() {
@@ -188,11 +196,7 @@ class State : public StateBase {
 
  protected:
   State(std::uint32_t pending_key, bool is_task) noexcept : StateBase(pending_key, is_task) {}
-  ~State() {
-    if constexpr (!has_plain_value) {
-      if (flags.has_value) std::destroy_at(std::addressof(value));
-    }
-  }
+  ~State() { destroy_value(); }
 };
 
 /// What a fulfilled state holds besides its value.

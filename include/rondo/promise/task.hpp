@@ -82,7 +82,7 @@ Task<Unwrapped<Result>> task_from(Realm& realm, const char* caller, Produce prod
     try {
       return to_task(produce(), caller);
     } catch (...) {
-      realm.reject(*state, std::current_exception());
+      realm.reject_with_caught(*state);
     }
   } else {
     resolve_with_result(realm, *state, produce);

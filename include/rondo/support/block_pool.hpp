@@ -27,7 +27,7 @@ namespace rondo::detail {
 /// free it.
 class BlockPool {
  public:
-  BlockPool() noexcept { current_.fill(&exhausted_); }
+  BlockPool() = default;
   BlockPool(const BlockPool&) = delete;
   BlockPool& operator=(const BlockPool&) = delete;
 
@@ -35,10 +35,12 @@ class BlockPool {
 
   /// Frees the empty slabs, and leaves each of the others to its last block.
   void let_go() noexcept {
-    for (Slab*& slab : current_) {
-      if (slab == &exhausted_) continue;
+    for (std::size_t size_class = 0; size_class < class_count; ++size_class) {
+      Slab* const slab = std::exchange(current_[size_class], nullptr);
+      if (!slab) continue;
+      for (FreeBlock*& block = ready_[size_class]; block; block = block->next) --slab->countdown;
       --slab->countdown;
-      orphan(*std::exchange(slab, &exhausted_));
+      orphan(*slab);
     }
     for (auto& list : reusable_) orphan_all(list);
     orphan_all(crowded_);
@@ -48,11 +50,11 @@ class BlockPool {
 
   RONDO_HOT void* allocate(std::size_t size) {
     if (!is_pooled(size)) return ::operator new(size);
-    Slab* slab = current_[class_of(size)];
-    if (!slab->free) [[unlikely]]
-      slab = refill(class_of(size));
-    ++slab->countdown;
-    return std::exchange(slab->free, slab->free->next);
+    FreeBlock* block = ready_[class_of(size)];
+    if (!block) [[unlikely]]
+      block = refill(class_of(size));
+    ready_[class_of(size)] = block->next;
+    return block;
   }
 
   RONDO_HOT static void deallocate(void* block, std::size_t size) noexcept {
@@ -117,10 +119,10 @@ class BlockPool {
 
   struct Slab : Link {
     FreeBlock* free = nullptr;
-    // Blocks in use are `countdown + reserve`, and the slab is reviewed when `countdown` runs out.
+    // Blocks in use or ready are `countdown + reserve`, and the slab is reviewed when `countdown` runs out.
     // A current slab counts one more, so it never does.
     std::uint32_t countdown = 0;
-    std::uint32_t carved = header_size;
+    std::uint32_t carved = 0;  // blocks
     std::atomic<std::uint32_t> reserve = 0;  // atomic for orphans only
     std::uint32_t size_class = 0;
     BlockPool* pool = nullptr;
@@ -138,14 +140,17 @@ class BlockPool {
   }
   static constexpr std::size_t class_of(std::size_t size) noexcept { return (size - 1) / granule; }
 
-  BOOST_NOINLINE Slab* refill(std::size_t size_class) {
-    Slab* const old = current_[size_class];
-    if (old != &exhausted_ && carve(*old)) return old;
-    Slab* slab = reusable_[size_class].pop_front();
-    if (!slab) slab = fresh_slab(size_class);
-    if (old != &exhausted_) retire(*old);
-    ++slab->countdown;
-    return current_[size_class] = slab;
+  // Takes all of a slab's free blocks at once, so that an allocation has nothing to count.
+  BOOST_NOINLINE FreeBlock* refill(std::size_t size_class) {
+    Slab*& slab = current_[size_class];
+    if (!slab || (slab->carved + 1 - slab->countdown <= slab->carved / 4 && !carve(*slab))) {
+      Slab* next = reusable_[size_class].pop_front();
+      if (!next) next = fresh_slab(size_class);
+      if (slab) retire(*slab);
+      slab = next;
+    }
+    slab->countdown = slab->carved + 1;
+    return std::exchange(slab->free, nullptr);
   }
 
   Slab* fresh_slab(std::size_t size_class) {
@@ -163,18 +168,19 @@ class BlockPool {
 
   static bool carve(Slab& slab) noexcept {
     const std::size_t size = (slab.size_class + std::size_t{1}) * granule;
-    const std::size_t room = slab_size - slab.carved;
+    const std::size_t offset = header_size + (slab.carved * size);
+    const std::size_t room = slab_size - offset;
     const std::size_t count = (room < carve_size ? room : carve_size) / size;
-    std::byte* const first = reinterpret_cast<std::byte*>(&slab) + slab.carved;
-    FreeBlock* head = nullptr;
+    std::byte* const first = reinterpret_cast<std::byte*>(&slab) + offset;
+    FreeBlock* head = slab.free;
     for (std::byte* block = first + (count * size); block != first;)
       head = ::new (block -= size) FreeBlock{head};
     slab.free = head;
-    slab.carved += static_cast<std::uint32_t>(count * size);
+    slab.carved += static_cast<std::uint32_t>(count);
     return count != 0;
   }
 
-  // A full slab is worth returning to once a quarter of it is free.
+  // A crowded slab is worth returning to once a quarter of its blocks in use have been freed.
   void retire(Slab& slab) noexcept {
     const std::uint32_t in_use = slab.countdown - 1;
     slab.countdown = in_use / 4;
@@ -209,12 +215,12 @@ class BlockPool {
 
   static void release(Slab& slab) noexcept { boost::alignment::aligned_free(&slab); }
 
+  std::array<FreeBlock*, class_count> ready_{};  // each list is of its class's current slab
   std::array<Slab*, class_count> current_{};
   std::array<List<Slab>, class_count> reusable_;
   List<Slab> crowded_;
   List<Slab> spare_;
   std::size_t spare_count_ = 0;
-  Slab exhausted_;  // stands in where a class has no slab yet
 };
 
 }  // namespace rondo::detail
