@@ -1,3 +1,5 @@
+#include <random>
+
 #include "helpers.hpp"
 
 using namespace test;
@@ -68,6 +70,52 @@ RONDO_TEST_CASE(aborting_a_request_withdraws_it_or_unwinds_the_generator) {
   loop.abort();
   expect(co_await outcome(loop), aborted);
   expect(log.text, "start cleanup");
+}
+
+// A generator and its consumer that now and then do something which makes the ticks between them visible.
+struct RestlessPair {
+  explicit RestlessPair(unsigned seed) : random(seed) {}
+
+  void meddle() {
+    const auto choice = random() % 48;
+    if (choice == 0) rondo::queue_microtask(log.later("microtask"));
+    if (choice == 1) Promise<>::resolve().then([] {}).then(log.later("then"));
+    if (choice == 2) rondo::next_tick(log.later("tick"));
+    if (choice == 3) items.next().then([this](const auto& item) { log("stole " + text_of(item)); });
+    if (choice == 4 && random() % 4 == 0 && consumer) consumer.abort();
+  }
+
+  AsyncGenerator<std::string> produce() {
+    for (int i = 0; i < 40; ++i) {
+      meddle();
+      if (random() % 16 == 0) co_await rondo::next_microtask();
+      const std::string item = "an item too long for a small string " + std::to_string(i);
+      co_yield item;
+    }
+  }
+
+  void take(const std::string& item) { log(item), meddle(); }
+
+  Task<> consume_by_hand() {
+    while (const auto item = co_await items.next()) take(*item);
+  }
+
+  std::string run(bool is_by_hand) {
+    rondo::run(simulated, [&] {
+      items = produce();
+      consumer = is_by_hand ? consume_by_hand() : rondo::for_await(items, [&](const auto& item) { take(item); });
+    });
+    return log.text;
+  }
+
+  std::mt19937 random;
+  Log log;
+  AsyncGenerator<std::string> items;
+  Task<> consumer;
+};
+
+BOOST_AUTO_TEST_CASE(for_await_skips_only_ticks_that_nobody_can_see) {
+  for (unsigned seed = 0; seed < 300; ++seed) expect(RestlessPair(seed).run(false), RestlessPair(seed).run(true));
 }
 
 BOOST_AUTO_TEST_CASE(teardown_frees_a_generator_in_mid_request) {

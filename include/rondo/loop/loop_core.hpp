@@ -64,6 +64,8 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
   EventLoop* owner = nullptr;
   /// Jobs on other threads, for which the simulated clock waits.
   std::size_t clock_holds = 0;
+  /// Set by a handler that has queued tasks for another thread. They run right after it, with no wait for a turn.
+  bool has_remote_tasks = false;
 
   static LoopCore& of(Scheduler& scheduler) noexcept { return static_cast<LoopCore&>(scheduler); }
 

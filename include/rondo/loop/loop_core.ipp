@@ -65,6 +65,7 @@ RONDO_DECL void LoopCore::stop() {
 RONDO_DECL void LoopCore::finish_handler(Pointer& self, std::uint64_t operation_id) {
   operations.after_step_of(operation_id);
   checkpoint();
+  if (std::exchange(has_remote_tasks, false) && !is_turn_posted_) run_tasks();
   schedule_next(self);
 }
 

@@ -22,6 +22,9 @@ class Phases : public Realm {
 
   void queue_task(Job& job) noexcept final { enqueue(tasks, job, Queue::task); }
 
+  /// Has the task that is running run once more, as the next task.
+  void repeat_task(Job& job) noexcept { batch_.push_front(job); }
+
   /// Queues `job` for the close phase, which follows the immediates.
   void queue_close_callback(Job& job) noexcept { enqueue(close_callbacks, job, Queue::close); }
 
@@ -127,10 +130,14 @@ class Phases : public Realm {
     run_due_timers();
   }
 
-  void run_turn() {
-    if (!batch_.empty()) run_batch(batch_, interrupted_queue_);
+  RONDO_HOT void run_tasks() {
+    run_batch(batch_, interrupted_queue_);
     if (rules.timers_are_tasks) queue_due_timers();
     run_batch(tasks, Queue::task);
+  }
+
+  void run_turn() {
+    run_tasks();
     run_batch(immediates, Queue::immediate);
     run_batch(close_callbacks, Queue::close);
     if (!rules.timers_are_tasks) run_due_timers();

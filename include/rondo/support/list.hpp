@@ -48,6 +48,8 @@ class List {
 
   void push_back(Node& node) noexcept { static_cast<Hook&>(node).link_after(*head_.prev); }
 
+  void push_front(Node& node) noexcept { static_cast<Hook&>(node).link_after(head_); }
+
   /// Null when the list is empty.
   Node* pop_front() noexcept {
     if (empty()) return nullptr;

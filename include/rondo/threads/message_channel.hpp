@@ -70,7 +70,7 @@ class MessagePort {
   }
 
  private:
-  detail::LoopCore& enter(const char* caller) const {
+  RONDO_HOT detail::LoopCore& enter(const char* caller) const {
     if (!core_) detail::misuse(caller, " was used on an empty MessagePort: it was moved from");
     return core_->enter(caller);
   }

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 #include <rondo/loop/executor.hpp>
+#include <rondo/threads/brief_lock.hpp>
 #include <vector>
 
 namespace rondo::detail {
@@ -21,28 +22,28 @@ class PortEnd {
 /// The lock that the two ends of a message channel share, and their means to wake each other.
 struct Junction : std::enable_shared_from_this<Junction> {
   struct Side {
-    std::optional<LoopExecutor> loop;  // from the port's first use
+    std::optional<LoopExecutor> loop;  // set once, at the port's first use; it never runs inline
     PortEnd* end = nullptr;            // only that loop may follow it
     bool is_closed = false;
     bool wants_news = false;  // cleared by the one who wakes it, so that wake-ups come in batches
   };
 
-  std::mutex mutex;
+  BriefLock mutex;
   std::array<Side, 2> sides;
 
   /// Tells side `index` that something has changed, and unlocks.
-  void notify(std::size_t index, std::unique_lock<std::mutex> lock) {
+  void notify(std::size_t index, std::unique_lock<BriefLock> lock) {
     Side& side = sides[index];
     if (!side.wants_news || side.is_closed) return;
     if (side.loop->running_in_this_thread()) {
       lock.unlock();
       return side.end->on_news();
     }
-    const LoopExecutor loop = side.loop->require(boost::asio::execution::blocking.never);
     side.wants_news = false;
     lock.unlock();
-    loop.execute([self = shared_from_this(), &side] {
+    side.loop->execute([self = shared_from_this(), &side] {
       if (side.end) side.end->on_news();
+      side.loop->core().has_remote_tasks = true;
     });
   }
 };

@@ -7,9 +7,9 @@
 
 namespace rondo::detail {
 
-/// The side of a `MessagePort` that belongs to one loop.
+/// The side of a `MessagePort` that belongs to one loop. It shares no cache line with the other side.
 template <class Out, class In>
-class PortCore final : public Counted, public PortEnd {
+class alignas(64) PortCore final : public Counted, public PortEnd {
  public:
   PortCore(std::shared_ptr<Junction> junction, std::size_t side, Pipe<Out>& out, Pipe<In>& in) noexcept
       : junction_(std::move(junction)), side_(side), out_(out), in_(in) {}
@@ -134,7 +134,7 @@ class PortCore final : public Counted, public PortEnd {
              " was used on a MessagePort of another loop; a port stays with the first loop that uses it");
     std::unique_lock lock(junction_->mutex);
     home_ = &loop;
-    self().loop.emplace(loop.shared_from_this());
+    self().loop = LoopExecutor(loop.shared_from_this()).require(boost::asio::execution::blocking.never);
     if (!self().is_closed) self().end = this;
     if (peer().loop && peer().loop->running_in_this_thread()) junction_->notify(1 - side_, std::move(lock));
   }
@@ -163,17 +163,32 @@ class PortCore final : public Counted, public PortEnd {
   void schedule_deliveries(std::size_t available, bool is_peer_closed) {
     const bool ends = is_peer_closed && available == 0 && !has_ended_;
     const std::size_t wanted = ends ? 1 : std::min(available, listener_ ? available : receivers_);
-    for (; scheduled_ < wanted; ++scheduled_) {
-      Job* const job = home_->pool.create<CallbackJob<Delivery>>(context_.get(), Delivery{Ref(this), ends});
-      home_->queue_task(*job);
+    while (scheduled_ < wanted) {
+      const std::size_t count = home_->observer ? 1 : wanted - scheduled_;  // an observer counts the tasks
+      home_->queue_task(*home_->pool.template create<Deliveries>(*this, count, ends));
+      scheduled_ += count;
     }
   }
 
-  struct Delivery {
-    Ref<PortCore> port;
-    bool is_end;
+  /// Tasks in a row that each deliver one message, or the end of them.
+  class Deliveries final : public Job {
+   public:
+    Deliveries(PortCore& port, std::size_t count, bool is_end) noexcept
+        : Job(port.context_.get()), port_(&port), count_(count), is_end_(is_end) {}
 
-    void operator()() const { port->deliver(is_end); }
+    void run(Scheduler& scheduler) override {
+      if (--count_ != 0) Phases::of(scheduler).repeat_task(*this);
+      const ScopeExit free([this] {
+        if (count_ == 0) discard();
+      });
+      port_->deliver(is_end_);
+    }
+    void discard() noexcept override { BlockPool::destroy(this); }
+
+   private:
+    Ref<PortCore> port_;
+    std::size_t count_;
+    bool is_end_;
   };
 
   void deliver(bool is_end) {
