@@ -83,9 +83,9 @@ class Phases : public Realm {
     timer.is_referenced = is_referenced;
   }
 
-  /// What a timer does when a phase runs it: its callback, and an interval's next start.
-  void run_timer(TimerJob& timer) {
-    const auto loops_count = Ref<TimerJob>::adopt(&timer);
+  /// What a timer does when a phase runs it: its callback, and an interval's next start. The caller has taken
+  /// over the loop's count of it.
+  RONDO_HOT void run_timer(TimerJob& timer) {
     timer.place = TimerJob::Place::none;
     timer.is_running = true;
     const ScopeExit done([&] { timer.is_running = false; });
@@ -207,7 +207,7 @@ class Phases : public Realm {
     is_listed && !(rejoining && !rules.timers_are_tasks) ? timers.remove(timer) : timer.unlink();
   }
 
-  void run_interval_from_its_start(TimerJob& timer) {
+  BOOST_NOINLINE void run_interval_from_its_start(TimerJob& timer) {
     const TimePoint start = clock.timer_start();
     std::exception_ptr error;
     try {
@@ -219,7 +219,7 @@ class Phases : public Realm {
     if (error) std::rethrow_exception(error);
   }
 
-  void run_interval_on_its_grid(TimerJob& timer) {
+  BOOST_NOINLINE void run_interval_on_its_grid(TimerJob& timer) {
     const TimePoint now = clock.now();
     const auto period = timer.duration();
     nest(timer, timer.nesting_level);

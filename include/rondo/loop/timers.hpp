@@ -19,7 +19,7 @@ class CallbackTimerBase : public TimerJob {
   }
 
   void run(Scheduler& scheduler) final {
-    const Ref<CallbackTimerBase> alive(this);
+    const auto alive = Ref<CallbackTimerBase>::adopt(this);
     const ScopeExit put_away([&] {
       if (is_immediate) is_cleared = true;
       if (is_cleared) {
@@ -94,7 +94,10 @@ class DelayState final : public PooledState<DelayState, void, Remains::nothing>,
 
   void retain() noexcept override { StateBase::retain(); }
   void release() noexcept override { StateBase::release(); }
-  void run(Scheduler& scheduler) override { Phases::of(scheduler).run_timer(*this); }
+  void run(Scheduler& scheduler) override {
+    const auto alive = Ref<StateBase>::adopt(this);
+    Phases::of(scheduler).run_timer(*this);
+  }
   void fire() override { Realm::of(*current_scheduler).fulfil(*this); }
   void discard() noexcept override {
     place = Place::none;

@@ -59,7 +59,7 @@ class AsyncGenerator {
 
 namespace detail {
 
-/// Awaiting this is `co_await generator.next()`. Since nothing comes between the call and the await, the item's
+/// Awaiting this is `co_await generator.next()`, but gives a pointer. Since nothing comes between the call and the await, the item's
 /// two ticks can be skipped when nothing else is queued, and one request then serves for the next item too.
 template <class T>
 class NextItem : public AwaiterSource {
@@ -74,6 +74,13 @@ class NextItem : public AwaiterSource {
     RONDO_HOT bool await_ready() const noexcept {
       auto& request = static_cast<Request&>(*this->operand_);
       return request.is_pending() && this->frame_.is_unwatched() && core_.take_back_yield(Frame::home(), request);
+    }
+
+    // The item stays in the request until the next await.
+    RONDO_HOT T* await_resume() const {
+      this->frame_.finish_await();
+      std::optional<T>& item = this->operand_->value;
+      return item ? std::addressof(*item) : nullptr;
     }
 
    private:
@@ -125,7 +132,7 @@ Task<> iterate(Generator generator, Body body) {
   NextItem next_item(generator);
   std::exception_ptr error;
   for (bool goes_on = true; goes_on && !error;) {
-    auto item = co_await next_item;
+    auto* const item = co_await next_item;
     if (!item) co_return;
     try {
       if constexpr (std::is_void_v<Result>) {

@@ -130,7 +130,7 @@ class AwaitingFrame : public Frame {
 
  protected:
   using Frame::Frame;
-  ~AwaitingFrame() = default;
+  RONDO_HOT ~AwaitingFrame() = default;
 };
 
 }  // namespace detail

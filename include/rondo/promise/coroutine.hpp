@@ -32,7 +32,7 @@ class CoroutineBase : public AwaitingFrame {
 
  protected:
   using AwaitingFrame::AwaitingFrame;
-  ~CoroutineBase() = default;
+  RONDO_HOT ~CoroutineBase() = default;
 
   void discard_frame(std::coroutine_handle<> handle) noexcept {
     const auto state = Ref<StateBase>::adopt(state_);
@@ -64,7 +64,7 @@ class Returning : public CoroutineBase {
 
  protected:
   using CoroutineBase::CoroutineBase;
-  ~Returning() = default;
+  RONDO_HOT ~Returning() = default;
 };
 
 template <>
@@ -74,7 +74,7 @@ class Returning<void> : public CoroutineBase {
 
  protected:
   using CoroutineBase::CoroutineBase;
-  ~Returning() = default;
+  RONDO_HOT ~Returning() = default;
 };
 
 template <bool task, class T>

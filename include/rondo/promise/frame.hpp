@@ -97,7 +97,7 @@ class Frame : public Waiter {
 
  protected:
   RONDO_HOT explicit Frame(Realm& realm) noexcept : Waiter(realm.context), birth_(++realm.births & birth_mask) {}
-  ~Frame() = default;
+  RONDO_HOT ~Frame() = default;
 
   /// Called when the queue runs this frame. False if it has further to wait, or is gone.
   RONDO_HOT bool is_due(Realm& realm) noexcept { return detour_ == 0 || take_detour(realm); }

@@ -41,7 +41,7 @@ class Waiter : public Job {
   StateBase* source = nullptr;
 
  protected:
-  ~Waiter() = default;
+  RONDO_HOT ~Waiter() = default;
 
   /// Leaves the ring, and returns the source that it waited for, which is not counted.
   StateBase* unpark() noexcept;
