@@ -53,8 +53,9 @@ class Phases : public Realm {
 
   /// Starts `timer` from the present time, whether it is waiting, running or has fired.
   RONDO_HOT void restart_timer(TimerJob& timer) {
+    const bool is_shortest = timer.milliseconds == 1;
     schedule(timer, clock.timer_start());
-    if (timer.milliseconds == 1) last_shortest_deadline_ = timer.deadline();
+    if (is_shortest) last_shortest_deadline_ = timer.deadline();
   }
 
   /// Withdraws `timer` for good. The caller holds a count of it.
@@ -86,8 +87,8 @@ class Phases : public Realm {
   /// What a timer does when a phase runs it: its callback, and an interval's next start. The caller has taken
   /// over the loop's count of it.
   RONDO_HOT void run_timer(TimerJob& timer) {
-    timer.place = TimerJob::Place::none;
     timer.is_running = true;
+    if (timer.place == TimerJob::Place::queue) timer.place = TimerJob::Place::none;
     const ScopeExit done([&] { timer.is_running = false; });
     if (rules.timers_are_tasks) nesting_level_ = timer.nesting_level;
     if (!timer.is_interval) return timer.fire();
@@ -282,7 +283,10 @@ class Phases : public Realm {
   RONDO_HOT bool is_running_list_due(TimePoint now) noexcept {
     TimerList* const list = timers.running;
     if (!list) return false;
-    if (!list->timers.empty() && list->timers.front().deadline() <= now) return true;
+    if (!list->timers.empty() && list->timers.front().deadline() <= now) {
+      __builtin_prefetch(list->timers.front().next);
+      return true;
+    }
     timers.running = nullptr;
     list->timers.empty() ? timers.erase(*list) : timers.postpone(*list);
     return false;
