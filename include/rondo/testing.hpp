@@ -133,7 +133,7 @@ class TestRun {
 
   std::string tasks() const {
     const LoopCore::Scope scope(*core_);
-    return describe_tasks(*core_, most_lines);
+    return core_->describe_tasks(most_lines);
   }
 
   // On a thread, since a loop that waits for a socket or chases an interval never sees real time pass.

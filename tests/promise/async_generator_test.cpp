@@ -103,7 +103,8 @@ struct RestlessPair {
   std::string run(bool is_by_hand) {
     rondo::run(simulated, [&] {
       items = produce();
-      consumer = is_by_hand ? consume_by_hand() : rondo::for_await(items, [&](const auto& item) { take(item); });
+      consumer =
+          is_by_hand ? consume_by_hand() : rondo::for_await(items, [&](const auto& item) { take(item); });
     });
     return log.text;
   }
@@ -115,7 +116,8 @@ struct RestlessPair {
 };
 
 BOOST_AUTO_TEST_CASE(for_await_skips_only_ticks_that_nobody_can_see) {
-  for (unsigned seed = 0; seed < 300; ++seed) expect(RestlessPair(seed).run(false), RestlessPair(seed).run(true));
+  for (unsigned seed = 0; seed < 300; ++seed)
+    expect(RestlessPair(seed).run(false), RestlessPair(seed).run(true));
 }
 
 BOOST_AUTO_TEST_CASE(teardown_frees_a_generator_in_mid_request) {

@@ -114,7 +114,7 @@ class EventLoop {
   /// The suspended coroutines as a tree, a line each, with where each one waits.
   std::string dump_tasks() const {
     const detail::LoopCore::Scope scope(*core_);
-    return detail::describe_tasks(*core_, std::numeric_limits<std::size_t>::max());
+    return core_->describe_tasks(std::numeric_limits<std::size_t>::max());
   }
 
  private:

@@ -64,7 +64,8 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
   EventLoop* owner = nullptr;
   /// Jobs on other threads, for which the simulated clock waits.
   std::size_t clock_holds = 0;
-  /// Set by a handler that has queued tasks for another thread. They run right after it, with no wait for a turn.
+  /// Set by a handler that has queued tasks for another thread. They run right after it, with no wait for a
+  /// turn.
   bool has_remote_tasks = false;
 
   static LoopCore& of(Scheduler& scheduler) noexcept { return static_cast<LoopCore&>(scheduler); }
@@ -99,6 +100,9 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
 
   /// Cancels the operations that are left once the host has none: those of other `io_context`s.
   RONDO_DECL void cancel_operations() noexcept;
+
+  /// The suspended coroutines as a tree. Lines past `most_lines` are only counted.
+  RONDO_DECL std::string describe_tasks(std::size_t most_lines) const;
 
   /// The loop's one `T`, made on first use and destroyed at teardown, after every job.
   template <class T>

@@ -4,6 +4,7 @@
 
 #include <rondo/loop/alarm.hpp>
 #include <rondo/loop/loop_core.hpp>
+#include <rondo/promise/task_tree.hpp>
 
 namespace rondo::detail {
 
@@ -60,6 +61,10 @@ RONDO_DECL void LoopCore::stop() {
   is_stopping = true;
   if (host.is_owned()) return host.io().stop();
   if (!is_retired()) host.post(Errand{shared_from_this(), Errand::Kind::close});
+}
+
+RONDO_DECL std::string LoopCore::describe_tasks(std::size_t most_lines) const {
+  return TaskTree(*this).describe(most_lines);
 }
 
 RONDO_DECL void LoopCore::finish_handler(Pointer& self, std::uint64_t operation_id) {

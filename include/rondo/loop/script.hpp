@@ -2,13 +2,8 @@
 
 #include <rondo/loop/loop_core.hpp>
 #include <rondo/promise/task.hpp>
-#include <rondo/promise/task_tree.hpp>
 
 namespace rondo::detail {
-
-inline std::string describe_tasks(const Realm& realm, std::size_t most_lines) {
-  return TaskTree(realm).describe(most_lines);
-}
 
 /// The exception carries its type and message out of `run`, but its awaits would be lost.
 [[noreturn]] RONDO_COLD inline void throw_out_of_run(const Failure& failure) {
@@ -66,7 +61,7 @@ class ScriptRun {
     State<T>* const state = Access::state(task_);
     if (!state) std::rethrow_exception(start_error_);
     if (state->is_pending() && !core_.is_stopping) {
-      std::string tasks = describe_tasks(core_, most_lines);
+      std::string tasks = core_.describe_tasks(most_lines);
       if (tasks.empty())
         tasks = "no coroutine is suspended, but the promise that the script returned is pending";
       throw UsageError("the script can never finish, since nothing is left that could resume it:\n" + tasks);

@@ -59,8 +59,9 @@ class AsyncGenerator {
 
 namespace detail {
 
-/// Awaiting this is `co_await generator.next()`, but gives a pointer. Since nothing comes between the call and the await, the item's
-/// two ticks can be skipped when nothing else is queued, and one request then serves for the next item too.
+/// Awaiting this is `co_await generator.next()`, but gives a pointer. Since nothing comes between the call and
+/// the await, the item's two ticks can be skipped when nothing else is queued, and one request then serves for
+/// the next item too.
 template <class T>
 class NextItem : public AwaiterSource {
   using Request = GeneratorRequest<T>;
@@ -73,7 +74,8 @@ class NextItem : public AwaiterSource {
     // A pending request keeps the core alive.
     RONDO_HOT bool await_ready() const noexcept {
       auto& request = static_cast<Request&>(*this->operand_);
-      return request.is_pending() && this->frame_.is_unwatched() && core_.take_back_yield(Frame::home(), request);
+      return request.is_pending() && this->frame_.is_unwatched() &&
+             core_.take_back_yield(Frame::home(), request);
     }
 
     // The item stays in the request until the next await.

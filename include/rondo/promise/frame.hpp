@@ -96,7 +96,8 @@ class Frame : public Waiter {
   static Realm& home() noexcept { return Realm::of(*current_scheduler); }
 
  protected:
-  RONDO_HOT explicit Frame(Realm& realm) noexcept : Waiter(realm.context), birth_(++realm.births & birth_mask) {}
+  RONDO_HOT explicit Frame(Realm& realm) noexcept
+      : Waiter(realm.context), birth_(++realm.births & birth_mask) {}
   RONDO_HOT ~Frame() = default;
 
   /// Called when the queue runs this frame. False if it has further to wait, or is gone.

@@ -122,7 +122,7 @@ class BlockPool {
     // Blocks in use or ready are `countdown + reserve`, and the slab is reviewed when `countdown` runs out.
     // A current slab counts one more, so it never does.
     std::uint32_t countdown = 0;
-    std::uint32_t carved = 0;  // blocks
+    std::uint32_t carved = 0;                // blocks
     std::atomic<std::uint32_t> reserve = 0;  // atomic for orphans only
     std::uint32_t size_class = 0;
     BlockPool* pool = nullptr;
