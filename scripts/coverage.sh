@@ -2,6 +2,8 @@ need_test_tools
 need llvm-cov-19:llvm-19
 use_clang
 export TOOLCHAIN=coverage CXXFLAGS="-fprofile-instr-generate -fcoverage-mapping"
+# CMake marks a precompiled header as a system header, and Clang leaves those out of the count.
+cmake --preset debug -B "$(folder debug)" --log-level=WARNING -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null
 build debug all
 results=$PWD/$(folder debug)/profiles
 rm -rf "$results"

@@ -145,6 +145,15 @@ RONDO_TEST_CASE(select_over_three_channels_under_load_delivers_each_item_exactly
   BOOST_TEST(timeouts > 0);
 }
 
+RONDO_TEST_CASE(the_item_of_a_dropped_select_goes_back_to_its_own_channel) {
+  rondo::Channel<int> numbers(1);
+  rondo::Channel<std::string> words(1);
+  co_await words.send("kept");
+  static_cast<void>(rondo::select(numbers, words));
+  expect(text_of(numbers.try_receive()), "nullopt");
+  expect(text_of(words.try_receive()), "kept");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(semaphore)
@@ -202,6 +211,13 @@ RONDO_TEST_CASE(destroying_a_mutex_fails_its_waiters_and_spares_its_guard) {
   auto waiting = mutex->lock().then([] {});
   mutex.reset();
   expect_in(co_await outcome(waiting), "ClosedError");
+}
+
+RONDO_TEST_CASE(assigning_to_a_permit_gives_the_old_one_back) {
+  rondo::Semaphore semaphore(2);
+  auto permit = co_await semaphore.acquire();
+  permit = co_await semaphore.acquire();
+  expect(semaphore.available(), 1U);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -125,6 +125,17 @@ BOOST_AUTO_TEST_CASE(a_long_line_of_signals_is_aborted_and_freed_in_constant_sta
   }
 }
 
+RONDO_TEST_CASE(an_assigned_controller_aborts_only_its_new_signal) {
+  rondo::AbortController controller;
+  const rondo::AbortSignal old = controller.signal();
+  const rondo::AbortController other;
+  controller = other;
+  controller.abort();
+  expect(old.aborted(), false);
+  expect(other.signal().aborted(), true);
+  co_return;
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(event_emitter)

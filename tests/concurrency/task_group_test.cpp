@@ -122,6 +122,13 @@ RONDO_TEST_CASE(a_failure_or_an_abort_starts_no_more_items) {
   expect(log.text, "1 2 1");
 }
 
+RONDO_TEST_CASE(it_moves_the_items_of_a_temporary_container) {
+  std::vector<std::unique_ptr<int>> boxes;
+  boxes.push_back(std::make_unique<int>(7));
+  const auto open = [](std::unique_ptr<int> box) { return after(1ms, *box); };
+  expect(co_await outcome(rondo::map_concurrent(std::move(boxes), 2, open)), "[7]");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(retry)

@@ -224,6 +224,7 @@ BOOST_AUTO_TEST_CASE(a_url_or_method_that_cannot_be_sent_is_refused) {
   rondo::run([]() -> Task<> {
     const std::vector<std::string> urls{plain("/echo\r\nEvil: 1"),
                                         plain("/echo#\n"),
+                                        plain("/echo?" + std::string(70'000, 'x')),
                                         "",
                                         "localhost/echo",
                                         "http:///echo",

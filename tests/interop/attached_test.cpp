@@ -121,6 +121,22 @@ BOOST_AUTO_TEST_CASE(what_it_cannot_do_is_a_clear_error) {
   expect_in(error_from([&] { rondo::EventLoop{asio::any_io_executor()}; }), "attaches only to an io_context");
 }
 
+BOOST_AUTO_TEST_CASE(its_executor_holds_the_host_only_while_it_tracks_work) {
+  namespace execution = boost::asio::execution;
+  boost::asio::io_context io;
+  const rondo::EventLoop loop(io.get_executor());
+  auto executor =
+      boost::asio::require(loop.executor(), execution::outstanding_work.tracked, execution::blocking.never);
+  BOOST_TEST(
+      (boost::asio::query(executor, execution::outstanding_work) == execution::outstanding_work.tracked));
+  io.poll();
+  BOOST_TEST(!io.stopped());
+  executor =
+      boost::asio::require(executor, execution::outstanding_work.untracked, execution::blocking.possibly);
+  BOOST_TEST((executor == loop.executor()));
+  BOOST_TEST(io.stopped());
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(teardown)

@@ -237,4 +237,16 @@ BOOST_AUTO_TEST_CASE(without_descriptors_accept_reports_once_sleeps_and_recovers
   });
 }
 
+BOOST_AUTO_TEST_CASE(both_ends_agree_on_their_addresses_and_a_listener_knows_that_it_is_closed) {
+  rondo::run([]() -> Task<> {
+    const Ends ends = co_await connected();
+    BOOST_TEST(ends.near.local_endpoint() == ends.far.remote_endpoint());
+    BOOST_TEST(ends.near.remote_endpoint() == ends.far.local_endpoint());
+    auto listener = net::listen(0);
+    BOOST_TEST(listener.is_open());
+    listener.close();
+    BOOST_TEST(!listener.is_open());
+  });
+}
+
 BOOST_AUTO_TEST_SUITE_END()

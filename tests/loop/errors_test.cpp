@@ -106,6 +106,16 @@ BOOST_AUTO_TEST_CASE(a_failed_task_that_is_dropped_after_its_loop_is_printed) {
   expect_in(stderr_of([&] { kept = {}; }), "std::runtime_error: kept");
 }
 
+BOOST_AUTO_TEST_CASE(a_browser_loop_that_stops_before_its_report_task_prints_the_rejection_at_teardown) {
+  const auto printed = stderr_of([] {
+    rondo::run({.profile = rondo::Profile::browser}, [] {
+      Promise<>::reject(std::runtime_error("late"));
+      rondo::EventLoop::current().stop();
+    });
+  });
+  expect(printed, "rondo: unhandled error: std::runtime_error: late\n");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(misuse)

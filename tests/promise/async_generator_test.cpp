@@ -139,4 +139,41 @@ RONDO_TEST_CASE(a_moved_from_generator_is_a_clear_error) {
   co_return;
 }
 
+RONDO_TEST_CASE(fail_and_propagate_end_it_and_run_its_clean_up) {
+  const auto failing = [](Log& log, bool is_its_own) -> AsyncGenerator<int> {
+    const Witness cleanup(log, "cleanup");
+    co_yield 1;
+    if (is_its_own) co_await rondo::fail(std::runtime_error("no"));
+    co_await rondo::propagate(fail_after(1ms, "no"));
+    co_yield 2;
+  };
+  for (const bool is_its_own : {true, false}) {
+    Log log;
+    auto numbers = failing(log, is_its_own);
+    auto three = rondo::all_settled(numbers.next(), numbers.next(), numbers.next());
+    const auto outcomes = co_await three;
+    std::apply([&](const auto&... each) { (log(text_of(each)), ...); }, outcomes);
+    expect(log.text, "cleanup 1 std::runtime_error: no nullopt");
+  }
+}
+
+RONDO_TEST_CASE(a_yielded_promise_whose_value_cannot_be_copied_fails_the_request) {
+  struct Fragile {
+    Fragile() = default;
+    Fragile(Fragile&&) = default;
+    Fragile(const Fragile& /*other*/) { throw std::runtime_error("copy"); }
+  };
+  auto items = []() -> AsyncGenerator<Fragile> {
+    const auto ready = Promise<Fragile>::resolve(Fragile());
+    co_yield ready;
+  }();
+  expect(co_await outcome(items.next().then([] {})), "std::runtime_error: copy");
+}
+
+BOOST_AUTO_TEST_CASE(a_generator_of_another_loop_is_a_clear_error) {
+  Log log;
+  auto numbers = rondo::run(simulated, [&] { return count(log, 1); });
+  expect_in(rondo::run([&] { return error_from([&] { numbers.next(); }); }), "generator of another loop");
+}
+
 BOOST_AUTO_TEST_SUITE_END()

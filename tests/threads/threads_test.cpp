@@ -169,6 +169,43 @@ BOOST_AUTO_TEST_CASE(across_threads_it_keeps_order_and_makes_a_fast_sender_wait)
   rondo::run([&] { expect_in(error_from([&] { channel.port1.receive(); }), "MessagePort of another loop"); });
 }
 
+BOOST_AUTO_TEST_CASE(a_backlog_keeps_its_place_among_other_tasks_and_survives_a_stop_or_an_error) {
+  Log log;
+  rondo::EventLoop loop(simulated);
+  rondo::MessageChannel<int> first;
+  rondo::MessageChannel<int> second;
+  loop.run([&] {
+    for (int i = 1; i <= 4; ++i) first.port1.post_message(i);
+    first.port2.on_message([&](int number) {
+      log(number);
+      if (number == 1) loop.stop();
+      if (number == 2) throw std::runtime_error("two");
+    });
+    second.port2.on_message([&](int number) { log(number); });
+    second.port1.post_message(5);
+    first.port1.post_message(6);
+  });
+  expect(log.text, "1");
+  expect(error_from([&] { loop.run(); }), "std::runtime_error: two");
+  loop.run();
+  expect(log.text, "1 2 3 4 5 6");
+}
+
+BOOST_AUTO_TEST_CASE(its_lock_keeps_a_thread_out_however_long_it_is_held) {
+  rondo::detail::BriefLock lock;
+  int count = 0;
+  lock.lock();
+  std::jthread other([&] {
+    const std::lock_guard held(lock);
+    count *= 2;
+  });
+  std::this_thread::sleep_for(5ms);
+  ++count;
+  lock.unlock();
+  other.join();
+  expect(count, 2);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(worker)

@@ -108,7 +108,7 @@ class StateBase {
   }
   ~StateBase() = default;
 
-  virtual void on_unreferenced() noexcept { bury(); }
+  virtual void on_unreferenced() noexcept = 0;
 
   /// Destroys the object and frees its memory.
   virtual void dispose() noexcept = 0;

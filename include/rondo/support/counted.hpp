@@ -17,7 +17,6 @@ class Counted {
   void release() noexcept {
     if (--refs_ == 0) destroy();
   }
-  bool is_shared() const noexcept { return refs_ > 1; }
 
  private:
   BOOST_NOINLINE void destroy() noexcept { delete this; }
