@@ -57,7 +57,7 @@ inline std::string describe(const std::exception_ptr& error) {
 template <class F>
 std::string error_from(F&& action) {
   try {
-    std::forward<F>(action)();
+    static_cast<void>(std::forward<F>(action)());
   } catch (...) {
     return describe(std::current_exception());
   }

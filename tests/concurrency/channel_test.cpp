@@ -154,6 +154,29 @@ RONDO_TEST_CASE(the_item_of_a_dropped_select_goes_back_to_its_own_channel) {
   expect(text_of(words.try_receive()), "kept");
 }
 
+RONDO_TEST_CASE(items_that_come_back_keep_their_order) {
+  rondo::Channel<int> channel(8);
+  for (int i = 1; i <= 5; ++i) channel.send(i);
+  std::array taken{channel.receive(), channel.receive(), channel.receive(), channel.receive()};
+  for (const int index : {1, 0}) taken.at(index) = {};
+  auto first_again = channel.receive();
+  for (const int index : {2, 3}) taken.at(index) = {};
+  first_again = {};
+  expect(channel.size(), 5U);
+  Log log;
+  while (const auto item = channel.try_receive()) log(*item);
+  expect(log.text, "1 2 3 4 5");
+  co_return;
+}
+
+RONDO_TEST_CASE(an_item_passes_many_dropped_receivers_in_constant_stack) {
+  rondo::Channel<int> channel(1);
+  for (int i = 0; i < 200'000; ++i) static_cast<void>(channel.receive());
+  auto last = channel.receive();
+  co_await channel.send(7);
+  expect(co_await outcome(last), "7");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(semaphore)

@@ -37,6 +37,14 @@ BOOST_AUTO_TEST_CASE(its_timer_goes_when_the_task_finishes) {
   expect(loop.run(now_ms), 1);
 }
 
+RONDO_TEST_CASE(an_abort_error_that_the_task_throws_itself_counts_as_the_abort) {
+  const auto stubborn = []() -> Task<> {
+    co_await rondo::shield(rondo::delay(10ms));
+    throw rondo::AbortError();
+  };
+  expect_in(co_await outcome(rondo::with_timeout(stubborn(), 5ms)), "TimeoutError");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(abort_signal)

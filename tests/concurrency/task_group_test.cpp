@@ -87,6 +87,26 @@ RONDO_TEST_CASE(finished_children_are_freed_at_once) {
   co_await group;
 }
 
+BOOST_AUTO_TEST_CASE(a_callable_that_returns_a_promise_outlives_an_abort_of_whatever_called_it) {
+  const auto check = [](auto start) {
+    Log log;
+    rondo::run(simulated, [&] {
+      auto task = start([&log, witness = Witness(log, "closure")](auto&&... /*arguments*/) -> Promise<> {
+        co_await rondo::delay(30ms);
+        log("finished");
+      });
+      rondo::with_timeout(task, 5ms).catch_([] {});
+    });
+    expect(log.text, "finished closure");
+  };
+  check([](auto callable) { return rondo::retry(std::move(callable)); });
+  check([](auto callable) { return rondo::map_concurrent(std::vector{1}, 1, std::move(callable)); });
+  check([](auto callable) { return rondo::with_group(std::move(callable)); });
+  check([](auto callable) {
+    return rondo::for_await([]() -> rondo::AsyncGenerator<int> { co_yield 1; }(), std::move(callable));
+  });
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(map_concurrent)
@@ -168,6 +188,15 @@ RONDO_TEST_CASE(it_stops_for_an_abort_or_an_error_that_is_not_worth_it) {
   expect_in(error_from([&] { rondo::retry(attempt, {.attempts = 0}); }), "at least one attempt");
   expect_in(error_from([&] { rondo::retry(attempt, {.factor = 0.5}); }), "factor");
   expect_in(error_from([&] { rondo::retry(attempt, {.jitter = 2}); }), "jitter");
+}
+
+RONDO_TEST_CASE(should_retry_may_take_the_error_by_value) {
+  int calls = 0;
+  const auto attempt = [&] { return ++calls, fail_after(1ms, "no"); };
+  // NOLINTNEXTLINE(performance-unnecessary-value-param)
+  const rondo::RetryOptions options{.should_retry = [](std::exception_ptr error) { return !error; }};
+  expect(co_await outcome(rondo::retry(attempt, options)), "std::runtime_error: no");
+  expect(calls, 1);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

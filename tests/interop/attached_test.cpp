@@ -212,4 +212,20 @@ BOOST_AUTO_TEST_CASE(a_loop_may_be_destroyed_while_its_host_runs_or_by_its_own_c
   }
 }
 
+BOOST_AUTO_TEST_CASE(shutdown_aborts_tasks_whose_consumer_cannot_abort_them_and_spares_shielded_ones) {
+  Log log;
+  rondo::EventLoop loop(simulated);
+  loop.run([&] {
+    Promise<>::resolve().then([&] { return wait_for_abort(log, "adopted"); });
+    rondo::async_wait(wait_for_abort(log, "handler's"), [](const std::exception_ptr&) {});
+    rondo::all(wait_for_abort(log, "shared")).share();
+    rondo::shield(rondo::all(after(20ms, 1))).share().then(log.later("shielded"));
+    rondo::set_timeout([&] { loop.shutdown(); }, 10ms);
+    rondo::set_timeout(log.later("too late"), 1h);
+  });
+  for (const char* name : {"adopted", "handler's", "shared"}) expect_in(log.text, name);
+  BOOST_TEST(!contains(log.text, "too late"));
+  expect_in(log.text, "shielded");
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -125,13 +125,13 @@ BOOST_AUTO_TEST_CASE(misuse_of_a_socket_or_listener_names_the_cause) {
   rondo::EventLoop loop;
   const Ends ends = loop.run([] { return connected(); });
   auto listener = loop.run([] { return net::listen(0); });
-  BOOST_TEST(contains(error_from([&] { ends.near.read(); }), "read() needs a running loop"));
+  BOOST_TEST(contains(error_from([&] { return ends.near.read(); }), "read() needs a running loop"));
   BOOST_TEST(contains(error_from([] { net::listen(0); }), "listen() needs a running loop"));
   rondo::run([&] {
     BOOST_TEST(contains(error_from([&] { ends.near.write("x"); }), "Socket of another loop"));
     BOOST_TEST(contains(error_from([&] { listener.accept(); }), "listener of another loop"));
     BOOST_TEST(contains(error_from([] { net::Socket().close(); }), "empty Socket"));
-    BOOST_TEST(contains(error_from([&] { ends.near.read(0); }), "at least one byte"));
+    BOOST_TEST(contains(error_from([&] { return ends.near.read(0); }), "at least one byte"));
   });
 }
 

@@ -130,7 +130,7 @@ BOOST_AUTO_TEST_CASE(everything_that_needs_a_loop_says_so) {
   const std::vector<std::function<void()>> calls{[&] { rondo::set_immediate(nothing); },
                                                  [&] { rondo::next_tick(nothing); },
                                                  [&] { rondo::queue_microtask(nothing); },
-                                                 [] { rondo::delay(1ms); },
+                                                 [] { static_cast<void>(rondo::delay(1ms)); },
                                                  [] { rondo::now(); },
                                                  [] { after(1ms, 1); },
                                                  [] { Promise<>::resolve(); },
@@ -201,6 +201,20 @@ BOOST_AUTO_TEST_CASE(the_browser_profile_has_no_node_queues) {
     expect_in(error_from([] { rondo::next_tick([] {}); }), "next_tick() does not exist in the browser profile");
     expect_in(error_from([] { rondo::set_immediate([] {}); }), "set_immediate() does not exist in the browser");
   });
+}
+
+// Clang refuses this under -Werror, but g++ 12 says nothing.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wreturn-type"
+Task<std::string> forgetful(bool returns) {
+  co_await rondo::next_microtask();
+  if (returns) co_return "value";
+}  // NOLINT(clang-diagnostic-return-type)
+#pragma GCC diagnostic pop
+
+RONDO_TEST_CASE(a_coroutine_that_ends_without_its_value_fails) {
+  expect(co_await outcome(forgetful(true)), "value");
+  expect_in(co_await outcome(forgetful(false)), "without co_return");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -22,8 +22,13 @@ REFUSALS = {
     "CATCH_RESULT": "an error handler must return",
     "FINALLY_HANDLER": "a finally() handler must take",
     "AWAIT_OPERAND": "co_await takes a Task",
+    "CAPTURING_FILTER": "should_retry cannot capture",
 }
-GCC_12_REFUSALS = {"TEMPORARY_CLOSURE": "Name the result first", "TEMPORARY_CLOSURE_IN_CHAIN": "Name the result first"}
+GCC_12_REFUSALS = {
+    **dict.fromkeys(["TEMPORARY_CLOSURE", "TEMPORARY_CLOSURE_IN_CHAIN", "SENT_AGGREGATE", "POSTED_AGGREGATE",
+                     "RESOLVED_AGGREGATE", "LOCAL_AGGREGATE"], "Name the result first"),
+    **dict.fromkeys(["YIELDED_AGGREGATE", "FAILED_AGGREGATE"], "give the struct a constructor"),
+}
 
 
 def layers():

@@ -82,7 +82,7 @@ struct RestlessPair {
     if (choice == 1) Promise<>::resolve().then([] {}).then(log.later("then"));
     if (choice == 2) rondo::next_tick(log.later("tick"));
     if (choice == 3) items.next().then([this](const auto& item) { log("stole " + text_of(item)); });
-    if (choice == 4 && random() % 4 == 0 && consumer) consumer.abort();
+    if (choice == 4 && random() % 4 == 0 && consumer) consumer.abort(), is_aborted = true;
   }
 
   AsyncGenerator<std::string> produce() {
@@ -97,7 +97,11 @@ struct RestlessPair {
   void take(const std::string& item) { log(item), meddle(); }
 
   Task<> consume_by_hand() {
-    while (const auto item = co_await items.next()) take(*item);
+    while (!is_aborted) {
+      const auto item = co_await items.next();
+      if (!item) co_return;
+      take(*item);
+    }
   }
 
   std::string run(bool is_by_hand) {
@@ -113,6 +117,7 @@ struct RestlessPair {
   Log log;
   AsyncGenerator<std::string> items;
   Task<> consumer;
+  bool is_aborted = false;
 };
 
 BOOST_AUTO_TEST_CASE(for_await_skips_only_ticks_that_nobody_can_see) {
@@ -174,6 +179,15 @@ BOOST_AUTO_TEST_CASE(a_generator_of_another_loop_is_a_clear_error) {
   Log log;
   auto numbers = rondo::run(simulated, [&] { return count(log, 1); });
   expect_in(rondo::run([&] { return error_from([&] { numbers.next(); }); }), "generator of another loop");
+}
+
+RONDO_TEST_CASE(a_for_await_that_is_aborted_in_its_body_takes_no_further_item) {
+  auto numbers = []() -> AsyncGenerator<int> {
+    for (int i = 1;; ++i) co_yield i;
+  }();
+  auto loop = rondo::for_await(numbers, [](int /*item*/) { return rondo::shield(rondo::delay(20ms)); });
+  expect_in(co_await outcome(rondo::with_timeout(loop, 5ms)), "TimeoutError");
+  expect(co_await outcome(numbers.next()), "2");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -98,6 +98,44 @@ BOOST_AUTO_TEST_CASE(it_may_outlive_its_loop) {
   expect(kept->resolve(1), false);
 }
 
+BOOST_AUTO_TEST_CASE(teardown_destroys_the_frame_itself_while_another_thread_is_resolving) {
+  struct Pause {
+    std::latch reached{1};
+    std::latch over{1};
+    explicit(false) operator int() {
+      reached.count_down();
+      over.wait();
+      return 1;
+    }
+  } pause;
+  Log log;
+  std::jthread other;
+  rondo::run([&]() -> Task<> {
+    const Witness witness(log, "frame");
+    auto pending = rondo::with_thread_safe_resolver<int>();
+    other = std::jthread([&pause, resolver = pending.resolver] { resolver.resolve(pause); });
+    pause.reached.wait();
+    rondo::EventLoop::current().stop();
+    co_await pending.task;
+  });
+  expect(log.text, "frame");
+  pause.over.count_down();
+}
+
+BOOST_AUTO_TEST_CASE(handlers_that_are_posted_during_teardown_are_all_destroyed) {
+  const auto token = std::make_shared<int>();
+  for (int round = 0; round < 50; ++round) {
+    std::optional<rondo::EventLoop> loop(std::in_place);
+    std::latch started(1);
+    const std::jthread other([&, executor = loop->executor()](const std::stop_token& stop) {
+      for (started.count_down(); !stop.stop_requested();) executor.execute([token] {});
+    });
+    started.wait();
+    loop.reset();
+  }
+  expect(token.use_count(), 1);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(message_channel)
@@ -137,7 +175,7 @@ RONDO_TEST_CASE(a_receive_that_times_out_loses_no_message) {
   withdrawn.abort();
   expect(co_await outcome(channel.port2.receive()), "1");
   expect_in(error_from([&] { channel.port2.on_message([](int) {}); }), "not both");
-  expect_in(error_from([] { rondo::MessagePort<int>().receive(); }), "empty MessagePort");
+  expect_in(error_from([] { return rondo::MessagePort<int>().receive(); }), "empty MessagePort");
   expect(channel.port1.try_post_message(2), true);
   expect(co_await outcome(channel.port2.receive()), "2");
   channel.port2.close();
@@ -166,7 +204,8 @@ BOOST_AUTO_TEST_CASE(across_threads_it_keeps_order_and_makes_a_fast_sender_wait)
   other.join();
   expect(received.load(), count);
   BOOST_TEST(furthest_ahead <= capacity);
-  rondo::run([&] { expect_in(error_from([&] { channel.port1.receive(); }), "MessagePort of another loop"); });
+  rondo::run(
+      [&] { expect_in(error_from([&] { return channel.port1.receive(); }), "MessagePort of another loop"); });
 }
 
 BOOST_AUTO_TEST_CASE(a_backlog_keeps_its_place_among_other_tasks_and_survives_a_stop_or_an_error) {
@@ -204,6 +243,59 @@ BOOST_AUTO_TEST_CASE(its_lock_keeps_a_thread_out_however_long_it_is_held) {
   lock.unlock();
   other.join();
   expect(count, 2);
+}
+
+BOOST_AUTO_TEST_CASE(a_sender_that_gives_up_no_longer_keeps_the_loop_running) {
+  rondo::MessageChannel<int> channel(1);
+  const auto script = [&] {
+    channel.port1.post_message(1);
+    return outcome(rondo::with_timeout(channel.port1.post_message(2), 1ms));
+  };
+  expect_in(rondo::run(script), "TimeoutError");
+}
+
+RONDO_TEST_CASE(ending_one_direction_delivers_what_waits_and_leaves_the_other_open) {
+  rondo::MessageChannel<int> channel(1);
+  for (int i = 1; i <= 3; ++i) channel.port1.post_message(i);
+  auto withdrawn = channel.port1.post_message(4);
+  channel.port1.end();
+  withdrawn.abort();
+  expect_in(co_await outcome(channel.port1.post_message(5)), "ClosedError");
+  Log log;
+  while (const auto number = co_await channel.port2.receive()) log(*number);
+  expect(log.text, "1 2 3");
+  co_await channel.port2.post_message(6);
+  expect(co_await outcome(channel.port1.receive()), "6");
+}
+
+RONDO_TEST_CASE(closing_destroys_the_messages_that_were_never_read) {
+  rondo::MessageChannel<rondo::MessagePort<int>> requests;
+  rondo::MessageChannel<int> reply;
+  co_await requests.port1.post_message(std::move(reply.port2));
+  requests.port2.close();
+  expect(co_await outcome(reply.port1.receive()), "nullopt");
+}
+
+BOOST_AUTO_TEST_CASE(teardown_closes_a_port_that_its_own_listener_owns) {
+  rondo::MessageChannel<int> channel;
+  rondo::run([&] {
+    const auto port = std::make_shared<rondo::MessagePort<int>>(std::move(channel.port2));
+    port->on_message([port](int /*number*/) {});
+    rondo::EventLoop::current().stop();
+  });
+  expect(rondo::run([&] { return outcome(channel.port1.receive()); }), "nullopt");
+}
+
+RONDO_TEST_CASE(a_listener_sees_the_locals_of_the_call_that_set_it) {
+  Log log;
+  const rondo::AsyncLocal<int> local;
+  rondo::MessageChannel<int> channel;
+  for (int i = 1; i <= 2; ++i) {
+    local.run(i, [&] { channel.port2.on_message([&](int /*number*/) { log(*local.get()); }); });
+    channel.port1.post_message(i);
+  }
+  co_await rondo::delay(5ms);
+  expect(log.text, "2 2");
 }
 
 BOOST_AUTO_TEST_SUITE_END()
@@ -268,6 +360,68 @@ BOOST_AUTO_TEST_CASE(terminating_or_destroying_it_or_its_owners_loop_destroys_it
       co_await rondo::delay(1h);
     });
     expect(token.use_count(), 2);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(its_replies_arrive_after_it_is_closed_and_before_it_has_exited) {
+  Log log;
+  rondo::run([&]() -> Task<> {
+    Worker worker([](Worker::Port& port) {
+      port.on_message([&port](int number) { port.post_message(std::to_string(number * 2)); });
+    });
+    for (int i = 1; i <= 3; ++i) worker.post_message(i);
+    worker.close();
+    rondo::advance_clock(50ms);  // it has exited by now
+    worker.on_message([&](const std::string& reply) { log(reply); });
+    co_await worker.exited();
+    log("exited");
+  });
+  expect(log.text, "2 4 6 exited");
+}
+
+BOOST_AUTO_TEST_CASE(assigning_to_it_stops_the_old_thread_before_its_port_closes) {
+  rondo::run([]() -> Task<> {
+    Worker worker([](Worker::Port& port) {
+      port.post_message("started");
+      rondo::advance_clock(20ms);
+      port.post_message("still open");
+    });
+    co_await worker.receive();
+    const Promise<> old = worker.exited();
+    worker = Worker([](Worker::Port&) {});
+    expect(co_await outcome(old), "done");
+  });
+}
+
+BOOST_AUTO_TEST_CASE(its_error_listener_gets_the_awaits_and_nothing_is_printed) {
+  std::size_t awaits = 0;
+  const auto script = [&]() -> Task<> {
+    Worker worker([](Worker::Port&) -> Task<> { co_await fail_after(1ms, "inside"); });
+    worker.on_error([&](const rondo::ErrorReport& report) { awaits = report.awaits.size(); });
+    co_await worker.exited();
+  };
+  expect(stderr_of([&] { rondo::run(script); }), "");
+  expect(awaits, 1U);
+}
+
+BOOST_AUTO_TEST_CASE(two_that_share_channels_can_be_terminated_together) {
+  using Port = rondo::MessagePort<int>;
+  const auto script = [](Port& first, Port& second) {
+    return [first = std::move(first), second = std::move(second)](Worker::Port& port) mutable -> Task<> {
+      auto both = rondo::all(first.receive(), second.receive());
+      port.post_message("waiting");
+      co_await both;
+    };
+  };
+  for (int round = 0; round < 300; ++round) {
+    rondo::run([&]() -> Task<> {
+      rondo::MessageChannel<int> data;
+      rondo::MessageChannel<int> control;
+      Worker one(script(data.port1, control.port1));
+      Worker two(script(data.port2, control.port2));
+      co_await rondo::all(one.receive(), two.receive());
+      expect(co_await outcome(rondo::all(one.terminate(), two.terminate())), "done");
+    });
   }
 }
 

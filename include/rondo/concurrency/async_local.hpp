@@ -72,15 +72,15 @@ class AsyncLocal {
   AsyncLocal& operator=(const AsyncLocal&) = delete;
 
   /// Calls `callable(args...)` and returns its result. It, and all that it schedules, sees `value`.
-  template <class F, class... Args>
+  template <std::convertible_to<T> V = T, class F, class... Args>
     requires Callback<F, std::decay_t<Args>...>
-  auto run(T value, F&& callable, Args&&... args) const {
+  auto run(V&& value, F&& callable, Args&&... args) const {
     auto& realm = detail::current<detail::Realm>("AsyncLocal::run()");
     const detail::ContextScope scope(
         realm, detail::Ref<detail::Context>(
-                   new detail::Locals(realm.context, key_, std::make_shared<const T>(std::move(value)))));
+                   new detail::Locals(realm.context, key_, std::make_shared<const T>(std::forward<V>(value)))));
     if constexpr (Thenable<detail::ResultOf<F, std::decay_t<Args>...>>) {
-      return detail::mark_for<F, Args...>(
+      return detail::mark_for<detail::AsValue<V>, F, Args...>(
           detail::invoke_kept(realm, std::forward<F>(callable), std::forward<Args>(args)...));
     } else {
       return std::invoke(callable, std::forward<Args>(args)...);

@@ -6,7 +6,7 @@ namespace rondo {
 
 /// A bounded first-in, first-out queue between the tasks of one loop, with any number at either end.
 ///
-/// No abort loses an item: one that a `receive` got but that nobody took from its Task goes back to the front.
+/// No abort loses an item: one that a `receive` got but that nobody took from its Task takes its place again.
 /// Destroying the channel fails its waiters with `ClosedError`. Thread safety: one loop only.
 template <std::move_constructible T>
 class Channel {
@@ -21,11 +21,9 @@ class Channel {
 
   /// Fulfilled once the channel has taken the item. Items keep the order of the calls, awaited or not.
   /// Fails with `ClosedError` after `close`. If it is aborted first, the item is not sent.
-  Task<> send(T item) {
-    auto& realm = detail::current<detail::Realm>("send()");
-    if (core_->is_closed) return Task<>::reject(ClosedError("the channel is closed"));
-    Task<> sent = Task<>::resolve();  // made first, so that running out of memory sends nothing
-    return core_->offer(item) ? std::move(sent) : core_->senders.push_back(realm, std::move(item));
+  template <std::convertible_to<T> V = T>
+  auto send(V&& item) {
+    return detail::mark_for<detail::AsValue<V>>(send_owned(std::forward<V>(item)));
   }
 
   /// Sends `item` if that needs no waiting. Otherwise, or if the channel is closed, leaves it untouched.
@@ -33,14 +31,15 @@ class Channel {
   [[nodiscard]] bool try_send(const T& item) { return try_send(T(item)); }
 
   /// Gives the next item, or `nullopt` once the channel is closed and empty.
-  Task<std::optional<T>> receive() {
+  [[nodiscard]] Task<std::optional<T>> receive() {
     return detail::Receive<T, std::index_sequence<0>, T>::start("receive()", *core_);
   }
 
   /// Gives the next item if one is there.
   [[nodiscard]] std::optional<T> try_receive() {
     std::optional<T> result;
-    if (core_->has_item()) core_->take_item([&](T&& item) { result.emplace(std::move(item)); });
+    if (core_->has_item())
+      core_->take_item([&](T&& item, std::uint64_t /*number*/) { result.emplace(std::move(item)); });
     return result;
   }
 
@@ -52,10 +51,17 @@ class Channel {
   }
 
   bool is_closed() const noexcept { return core_->is_closed; }
-  std::size_t size() const noexcept { return core_->buffer.size(); }
+  std::size_t size() const noexcept { return core_->size(); }
   std::size_t capacity() const noexcept { return core_->capacity; }
 
  private:
+  Task<> send_owned(T item) {
+    auto& realm = detail::current<detail::Realm>("send()");
+    if (core_->is_closed) return Task<>::reject(ClosedError("the channel is closed"));
+    Task<> sent = Task<>::resolve();  // made first, so that running out of memory sends nothing
+    return core_->offer(item) ? std::move(sent) : core_->senders.push_back(realm, std::move(item));
+  }
+
   friend detail::ChannelCore<T>& core_of(Channel& channel) noexcept { return *channel.core_; }
 
   detail::Ref<detail::ChannelCore<T>> core_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <rondo/concurrency/wait_list.hpp>
 #include <rondo/support/counted.hpp>
@@ -12,7 +13,7 @@ template <class T>
 class ReceiverSlot : public Link {
  public:
   /// Takes the item and leaves every line. If that throws, nothing has changed.
-  virtual void deliver(T&& item) = 0;
+  virtual void deliver(T&& item, std::uint64_t number) = 0;
   /// The slot is out of the line by now.
   virtual void on_closed(bool is_destroyed) noexcept = 0;
   virtual StateBase& state() noexcept = 0;
@@ -35,30 +36,42 @@ class ChannelCore final : public Counted {
   std::uint64_t last_served = 0;  // for a fair select
   bool is_closed = false;
 
-  bool has_item() const noexcept { return !buffer.empty() || !senders.empty(); }
+  std::size_t size() const noexcept { return returned_.size() + buffer.size(); }
+  bool has_item() const noexcept { return !buffer.empty() || !senders.empty() || !returned_.empty(); }
 
   /// Moves from `item` only if it can be sent without waiting.
   RONDO_HOT bool offer(T& item) {
     if (!receivers.empty()) {
-      receivers.front().deliver(std::move(item));
+      receivers.front().deliver(std::move(item), ++handed_out_);
       return true;
     }
     return offer_to_buffer(item);
   }
 
-  /// Passes the next item to `take`, and removes it unless that throws. There must be one.
+  /// Passes the next item and its number to `take`, and removes it unless that throws. There must be one.
   template <class Take>
   RONDO_HOT void take_item(Take take) {
-    if (!senders.empty() && buffer.size() <= capacity) admit_sender();
-    take(std::move(buffer.front()));
+    if (!senders.empty() && size() <= capacity) admit_sender();
+    if (!returned_.empty()) [[unlikely]] {
+      take(std::move(returned_.begin()->second), returned_.begin()->first);
+      return static_cast<void>(returned_.erase(returned_.begin()));
+    }
+    take(std::move(buffer.front()), ++handed_out_);
     buffer.pop_front();
   }
 
-  /// An item that was received, but that nobody took from the Task, is next in line again.
-  BOOST_NOINLINE void give_back(T&& item) noexcept {
+  /// An item that was received, but that nobody took from the Task, takes its place in line again.
+  BOOST_NOINLINE void give_back(T&& item, std::uint64_t number) noexcept {
     try {
-      const bool can_deliver = !receivers.empty() && Realm::if_home_of(receivers.front().state());
-      can_deliver ? receivers.front().deliver(std::move(item)) : buffer.push_front(std::move(item));
+      returned_.emplace(number, std::move(item));
+      // A receiver that was dropped gives the item back from inside its delivery.
+      if (std::exchange(is_redelivering_, true)) return;
+      const ScopeExit done([this] { is_redelivering_ = false; });
+      while (!returned_.empty() && !receivers.empty() && Realm::if_home_of(receivers.front().state())) {
+        const auto next = returned_.begin();
+        receivers.front().deliver(std::move(next->second), next->first);
+        returned_.erase(next);
+      }
     } catch (...) {
       Scheduler::print({std::current_exception(), {}});
     }
@@ -72,7 +85,7 @@ class ChannelCore final : public Counted {
 
  private:
   BOOST_NOINLINE bool offer_to_buffer(T& item) {
-    if (buffer.size() >= capacity || !senders.empty()) return false;
+    if (size() >= capacity || !senders.empty()) return false;
     buffer.push_back(std::move(item));
     return true;
   }
@@ -82,6 +95,10 @@ class ChannelCore final : public Counted {
     buffer.push_back(std::move(senders.front().payload));
     realm.fulfil(*senders.pop_front());
   }
+
+  std::multimap<std::uint64_t, T> returned_;  // by number; they precede the buffer
+  std::uint64_t handed_out_ = 0;
+  bool is_redelivering_ = false;
 };
 
 template <class Derived, std::size_t index, class T>
@@ -89,9 +106,9 @@ class ReceiveArm : public ReceiverSlot<T> {
  public:
   explicit ReceiveArm(ChannelCore<T>& from) noexcept : channel(&from) {}
 
-  void deliver(T&& item) final {
+  void deliver(T&& item, std::uint64_t number) final {
     Realm& realm = Realm::home_of(&self(), "sending on a Channel");
-    self().template store<index>(std::move(item));
+    self().template store<index>(std::move(item), number);
     self().finish(realm);
   }
   void on_closed(bool is_destroyed) noexcept final { self().on_arm_closed(is_destroyed); }
@@ -148,7 +165,8 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   }
 
   template <std::size_t from, class Value>
-  void store(Value&& item) {
+  void store(Value&& item, std::uint64_t number) {
+    number_ = number;
     if constexpr (is_variant) {
       this->emplace(std::in_place, std::in_place_index<from>, std::forward<Value>(item));
     } else {
@@ -199,18 +217,22 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     auto& channel = *arm<from>().channel;
     if (!channel.has_item() || channel.last_served != last_served) return false;
     channel.last_served = ++realm.births;
-    channel.take_item([this](auto&& item) { this->template store<from>(std::forward<decltype(item)>(item)); });
+    channel.take_item([this](auto&& item, std::uint64_t number) {
+      this->template store<from>(std::forward<decltype(item)>(item), number);
+    });
     return true;
   }
 
   template <std::size_t from>
   void give_back() noexcept {
     if constexpr (!is_variant) {
-      arm<from>().channel->give_back(std::move(*this->value));
+      arm<from>().channel->give_back(std::move(*this->value), number_);
     } else if (auto* item = std::get_if<from>(&*this->value)) {
-      arm<from>().channel->give_back(std::move(*item));
+      arm<from>().channel->give_back(std::move(*item), number_);
     }
   }
+
+  std::uint64_t number_ = 0;  // of the item, in its channel
 };
 
 }  // namespace rondo::detail

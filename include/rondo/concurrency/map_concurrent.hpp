@@ -66,8 +66,9 @@ auto map_concurrent(Range&& range, std::size_t limit, F&& transform) {
       items.push_back(std::forward<decltype(item)>(item));
     }
   }
-  return detail::mark_for<F>(
-      detail::Mapping<Item, std::decay_t<F>>::run(std::move(items), limit, std::forward<F>(transform)));
+  using Kept = detail::Awaited<F, detail::ResultOf<F, Item>>;
+  return detail::mark_for<F, detail::AsValue<Range>>(
+      detail::Mapping<Item, Kept>::run(std::move(items), limit, Kept(std::forward<F>(transform))));
 }
 
 }  // namespace rondo

@@ -6,6 +6,28 @@
 
 namespace rondo {
 
+/// A function of an error, or a lambda without captures, that takes a `std::exception_ptr` in any way.
+/// It owns nothing, since g++ 12 would destroy the options twice.
+class ErrorFilter {
+ public:
+  ErrorFilter() = default;
+  ErrorFilter(bool (*function)(const std::exception_ptr&)) noexcept : function_(function) {}
+
+  template <std::predicate<const std::exception_ptr&> F>
+    requires std::is_class_v<F>
+  ErrorFilter(F /*lambda*/) noexcept {
+    static_assert(std::is_empty_v<F>,
+                  "rondo: should_retry cannot capture; decide in the attempt itself instead");
+    if constexpr (std::is_empty_v<F>)
+      function_ = [](const std::exception_ptr& error) -> bool { return F()(error); };
+  }
+
+  bool operator()(const std::exception_ptr& error) const { return !function_ || function_(error); }
+
+ private:
+  bool (*function_)(const std::exception_ptr&) = nullptr;
+};
+
 /// How `retry` backs off. The pause after the nth failure is `first_delay * factor^(n-1)`, at most
 /// `longest_delay`, less a random share of up to `jitter`.
 struct RetryOptions {
@@ -14,8 +36,8 @@ struct RetryOptions {
   double factor = 2;
   Delay longest_delay = std::chrono::seconds(30);
   double jitter = 0.5;
-  /// Whether an error is worth another attempt; null means that every one is.
-  bool (*should_retry)(const std::exception_ptr&) = nullptr;
+  /// Whether an error is worth another attempt. By default every one is.
+  ErrorFilter should_retry = {};
 };
 
 namespace detail {
@@ -44,7 +66,7 @@ Task<T> retry_loop(F attempt, RetryOptions options) {
     const Ref<StateBase> state(Access::state(task));
     Settled<T> outcome = co_await task.settled();
     if (outcome || number == options.attempts || is_abort(outcome.error()) ||
-        (options.should_retry && !options.should_retry(outcome.error()))) {
+        !options.should_retry(outcome.error())) {
       if (!outcome) Frame::home().last_thrown = Ref(state->failure);  // so the error keeps its awaits
       co_return static_cast<T>(std::move(outcome).value());
     }
@@ -64,7 +86,8 @@ auto retry(F&& attempt, RetryOptions options = {}) {
   if (!(options.factor >= 1)) detail::misuse("retry() needs a factor of at least 1");
   if (!(options.jitter >= 0 && options.jitter <= 1)) detail::misuse("retry() needs a jitter from 0 to 1");
   using T = detail::ValueOf<detail::ValueResult<F, int>>;
-  return detail::mark_for<F>(detail::retry_loop<T, std::decay_t<F>>(std::forward<F>(attempt), options));
+  using Kept = detail::Awaited<F, detail::ValueResult<F, int>>;
+  return detail::mark_for<F>(detail::retry_loop<T>(Kept(std::forward<F>(attempt)), options));
 }
 
 }  // namespace rondo

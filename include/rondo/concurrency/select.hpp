@@ -9,7 +9,7 @@ namespace rondo {
 /// Busy channels take turns. Gives `nullopt` once every channel is closed and empty.
 template <std::move_constructible... U>
   requires(sizeof...(U) > 0)
-Task<std::optional<std::variant<U...>>> select(Channel<U>&... channels) {
+[[nodiscard]] Task<std::optional<std::variant<U...>>> select(Channel<U>&... channels) {
   return detail::Receive<std::variant<U...>, std::index_sequence_for<U...>, U...>::start("select()",
                                                                                          core_of(channels)...);
 }

@@ -94,7 +94,7 @@ class Group : public AbortFan {
   }
 
   void on_failed(Realm& realm, Failure& failure, bool is_body) noexcept {
-    if (is_abort(failure.error())) {
+    if (failure.is_abort()) {
       is_incomplete_ = is_incomplete_ || output_.flags.aborted || (is_body && !is_aborting_);
       if (is_body) abort_members(realm);
       return;
@@ -203,7 +203,10 @@ auto with_group(OnFailure on_failure, Body&& body) {
     auto state = realm.make<detail::GroupState<T>>(realm, on_failure);
     group = std::make_unique<TaskGroup>(*state);
     state->add("with_group()", true, [&] {
-      return detail::task_from(realm, "with_group()", [&] { return std::invoke(body, *group); });
+      auto started = detail::task_from(realm, "with_group()", [&] { return std::invoke(body, *group); });
+      // Like a child that is a Promise, it is waited for: it has the group.
+      if constexpr (detail::IsPromise<Result>) detail::Access::state(started)->flags.shielded = true;
+      return started;
     });
     return detail::make_handle<true>(std::move(state));
   };

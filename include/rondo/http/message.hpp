@@ -38,7 +38,8 @@ struct Request {
 struct Response {
   Response() = default;
   explicit Response(std::string content) noexcept : body(std::move(content)) {}
-  explicit Response(int code, std::string content = {}) noexcept : status(code), body(std::move(content)) {}
+  explicit Response(int code) noexcept : status(code) {}
+  Response(int code, std::string content) noexcept : status(code), body(std::move(content)) {}
 
   int status = 200;
   Headers headers;

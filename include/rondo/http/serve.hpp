@@ -26,7 +26,7 @@ class ServiceOf final : public HttpService {
   Task<http::Response> handle(http::Request& request) override {
     using Result = ResultOf<F, http::Request>;
     return task_from(Frame::home(), "a handler", [&] {
-      if constexpr (std::derived_from<Result, Promise<http::Response>>) {
+      if constexpr (IsPromise<Result>) {
         // An abort only ends the wait for a Promise, so its coroutine may outlive the connection.
         return spawn([self = Ref(this)](http::Request&& kept) { return self->handler_(std::move(kept)); },
                      std::move(request));

@@ -40,13 +40,13 @@ class Socket {
   }
 
   /// The next bytes to arrive: at least one, and at most `max_size`.
-  Task<std::optional<std::string>> read(std::size_t max_size = default_max_read) const {
+  [[nodiscard]] Task<std::optional<std::string>> read(std::size_t max_size = default_max_read) const {
     if (max_size == 0) detail::misuse("read() needs room for at least one byte");
     return at_home("read()").reader.read(Unit::at_most, max_size);
   }
 
   /// The next `size` bytes. Fails with `ClosedError` if the stream ends among them; they can still be read.
-  Task<std::optional<std::string>> read_exactly(std::size_t size) const {
+  [[nodiscard]] Task<std::optional<std::string>> read_exactly(std::size_t size) const {
     detail::Connection& connection = at_home("read_exactly()");
     if (size == 0) return Task<std::optional<std::string>>::resolve(std::string());
     return connection.reader.read(Unit::exactly, size);
@@ -54,7 +54,7 @@ class Socket {
 
   /// The next line, without its LF or CR LF; the stream's last line needs neither. Fails with
   /// `std::length_error` as soon as the line exceeds `max_size`; its bytes can still be read.
-  Task<std::optional<std::string>> read_line(std::size_t max_size = default_max_line) const {
+  [[nodiscard]] Task<std::optional<std::string>> read_line(std::size_t max_size = default_max_line) const {
     return at_home("read_line()").reader.read(Unit::line, max_size);
   }
 

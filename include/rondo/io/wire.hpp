@@ -51,8 +51,10 @@ class Wire : public std::enable_shared_from_this<Wire> {
   }
 
   void fail(const ErrorCode& code, const char* action) {
-    close(std::make_exception_ptr(boost::system::system_error(
-        code.value(), code.category(), std::string("cannot ") + action + ' ' + text_of(remote_endpoint))));
+    const std::string peer =
+        remote_endpoint.port() == 0 ? "a peer that left before it was accepted" : text_of(remote_endpoint);
+    close(std::make_exception_ptr(boost::system::system_error(code.value(), code.category(),
+                                                              std::string("cannot ") + action + ' ' + peer)));
   }
 
   /// Rejects a wait that the closed connection cannot serve.

@@ -31,6 +31,7 @@ class Scheduler {
   const Rules rules;
   BlockPool pool;
   ErrorHook uncaught_hook;
+  std::vector<Where>* fatal_awaits = nullptr;  // if set, takes the awaits of an error that ends the run
 
   RONDO_HOT void queue_microtask(Job& job) noexcept {
     microtasks.push_back(job);
@@ -92,9 +93,18 @@ class Scheduler {
       report = {call_hook(uncaught_hook, report), {}};
       if (!report.error) return;
     }
-    // The exception carries its type and message out of run(), but not its awaits.
-    if (!rules.errors_are_fatal || !report.awaits.empty()) print(report);
-    if (rules.errors_are_fatal) std::rethrow_exception(report.error);
+    if (rules.errors_are_fatal) throw_on(std::move(report), "unhandled error");
+    print(report);
+  }
+
+  /// The exception carries its type and message on, but not its awaits, so those are printed or handed over.
+  [[noreturn]] RONDO_COLD void throw_on(ErrorReport report, const char* headline) const {
+    if (fatal_awaits) {
+      *fatal_awaits = std::move(report.awaits);
+    } else if (!report.awaits.empty()) {
+      print(report, headline);
+    }
+    std::rethrow_exception(report.error);
   }
 
   /// Returns what the hook threw. It is called through a copy, since a hook may replace itself.
@@ -107,9 +117,9 @@ class Scheduler {
     }
   }
 
-  static void print(const ErrorReport& report) noexcept {
+  static void print(const ErrorReport& report, const char* headline = "unhandled error") noexcept {
     try {
-      std::fputs(("rondo: unhandled error: " + report.describe() + '\n').c_str(), stderr);
+      std::fputs((std::string("rondo: ") + headline + ": " + report.describe() + '\n').c_str(), stderr);
     } catch (const std::bad_alloc&) {
       std::fputs("rondo: unhandled error, and no memory to describe it\n", stderr);
     }

@@ -35,7 +35,9 @@ class LoopExecutor {
     using Function = std::decay_t<F>;
     const std::uint64_t id = traits_ >> id_shift;
     if (core_->is_retired()) [[unlikely]] {
-      const detail::LoopCore::Scope scope(*core_);
+      // A thread in another loop has none of this one's handles, and must not wait for a second loop's mutex.
+      std::optional<detail::LoopCore::Scope> scope;
+      if (!detail::current_scheduler) scope.emplace(*core_);
       return static_cast<void>(Function(std::forward<F>(function)));
     }
     if (!has(never_blocks) && running_in_this_thread()) {

@@ -4,7 +4,9 @@
 #include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/io_context.hpp>
 #include <memory>
+#include <rondo/support/scope_exit.hpp>
 #include <rondo/support/usage_error.hpp>
+#include <thread>
 
 namespace rondo::detail {
 
@@ -43,6 +45,13 @@ class Host {
   /// Posts behind the completions that Asio has already queued, even if the loop lives on a strand.
   template <class F>
   void post_to_io(F&& handler) const {
+    // Discarding handlers must not overlap with a post from another thread, and a later one would never go.
+    const bool is_from_outside = owned_ && !io_.get_executor().running_in_this_thread();
+    if (is_from_outside) ++outside_posts_;
+    const ScopeExit posted([&] {
+      if (is_from_outside) --outside_posts_;
+    });
+    if (is_from_outside && has_discarded_) return;
     boost::asio::require(io_.get_executor(), boost::asio::execution::blocking.never)
         .execute(std::forward<F>(handler));
   }
@@ -56,7 +65,11 @@ class Host {
 
   /// Destroys every handler of an owned `io_context` without running it. Its services stay, so sockets
   /// can still be closed afterwards.
-  void discard_handlers() noexcept { owned_->shutdown(); }
+  void discard_handlers() noexcept {
+    has_discarded_ = true;
+    while (outside_posts_ != 0) std::this_thread::yield();
+    owned_->shutdown();
+  }
 
   /// The user's `io_context` is being destroyed.
   void mark_gone() noexcept {
@@ -74,6 +87,8 @@ class Host {
   std::unique_ptr<OwnedContext> owned_;
   boost::asio::io_context& io_;
   std::shared_ptr<const Strand> strand_;
+  mutable std::atomic<int> outside_posts_ = 0;
+  std::atomic<bool> has_discarded_ = false;
   std::atomic<bool> is_gone_ = false;
 };
 

@@ -21,7 +21,8 @@ class Operations {
   /// Operations that are to complete a Task. They may point into frames, so teardown cancels them and
   /// destroys no frame until all have gone.
   List<Operation> awaited;
-  /// Asio handlers that wait for a Task. Cancelling one destroys its handler.
+  /// What somebody outside waits for: an Asio handler that is to get a Task's outcome, or a message port.
+  /// Cancelling one destroys the handler, or closes the port.
   List<Operation> waiting;
   /// Work on other threads. Cancelling it blocks until the thread has let go of it, and is done without
   /// the loop's mutex, which that thread may need first.

@@ -5,14 +5,6 @@
 
 namespace rondo::detail {
 
-/// The exception carries its type and message out of `run`, but its awaits would be lost.
-[[noreturn]] RONDO_COLD inline void throw_out_of_run(const Failure& failure) {
-  const ErrorReport report = failure.report();
-  if (!report.awaits.empty())
-    std::fputs(("rondo: the script failed: " + report.describe() + '\n').c_str(), stderr);
-  std::rethrow_exception(report.error);
-}
-
 /// Stops the loop as soon as the script fails, as a failed top-level await ends Node.
 class ScriptWatch final : public Waiter {
  public:
@@ -68,7 +60,7 @@ class ScriptRun {
     }
     if (!state->is_pending()) consume(*state);
     const bool was_shut_down = state->is_rejected() && state->flags.aborted && state->failure->is_abort();
-    if (state->is_rejected() && !was_shut_down) throw_out_of_run(*state->failure);
+    if (state->is_rejected() && !was_shut_down) core_.throw_on(state->failure->report(), "the script failed");
     if constexpr (!std::is_void_v<T>) {
       if (!state->is_fulfilled()) misuse("the loop was stopped before the script could give its value");
       return state->template take<true>();

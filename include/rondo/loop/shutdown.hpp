@@ -17,14 +17,20 @@ class Shutdown final : public Waiter {
   void run(Scheduler& scheduler) override {
     LoopCore& loop = LoopCore::of(scheduler);
     take_source();
+    bool goes_on = false;
     const ScopeExit finish([&] {
-      if (source) return;
+      if (goes_on) return;
       BlockPool::destroy(this);
       loop.stop();
     });
     while (!running_.empty() && !running_.back()->is_pending()) running_.pop_back();
-    if (running_.empty()) abort_all(loop);  // again, since clean-up may have started more
-    if (!running_.empty()) loop.watch(*this, *running_.back());
+    if (running_.empty() && loop.microtasks.empty()) {
+      abort_all(loop);  // again, since clean-up may have started more
+      if (running_.empty()) return;
+    }
+    goes_on = true;
+    // Among microtasks, a Task may be on its way from one owner to the next.
+    running_.empty() ? loop.queue_task(*this) : loop.watch(*this, *running_.back());
   }
 
   void discard() noexcept override {
@@ -33,15 +39,24 @@ class Shutdown final : public Waiter {
   }
 
  private:
-  // Only the roots are aborted, and pass it down, so that shields hold.
+  // Only the roots are aborted, and pass it down, so that shields hold. A Task is a root unless its consumer
+  // would pass an abort on, which a Promise's chain or an Asio handler does not.
   void abort_all(Realm& realm) {
+    const auto for_each_abortable = [&](auto visit) {
+      realm.for_each_waiter([&](Waiter& waiter) {
+        StateBase* const product = waiter.product();
+        if (product && (product->flags.is_task || product->flags.shielded || waiter.suspension_point()))
+          visit(waiter, *product);
+      });
+    };
+    for_each_abortable([](Waiter& /*waiter*/, StateBase& product) { product.flags.is_root = true; });
+    for_each_abortable([](Waiter& waiter, StateBase& /*product*/) {
+      if (waiter.source && waiter.source->flags.is_task) waiter.source->flags.is_root = false;
+    });
     std::vector<Ref<StateBase>> roots;
-    realm.for_each_waiter([&](Waiter& waiter) {
-      StateBase* const product = waiter.product();
-      const bool is_coroutine = waiter.suspension_point() != nullptr;
-      if (is_coroutine) running_.emplace_back(product);
-      if (product && (product->flags.is_task ? !product->flags.consumed : is_coroutine))
-        roots.emplace_back(product);
+    for_each_abortable([&](Waiter& waiter, StateBase& product) {
+      if (waiter.suspension_point()) running_.emplace_back(&product);
+      if (product.flags.is_root) roots.emplace_back(&product);
     });
     for (const auto& root : roots) realm.abort(*root);
   }

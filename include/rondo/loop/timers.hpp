@@ -210,7 +210,7 @@ inline void clear_interval(const Timer& timer) { clear_timeout(timer); }
 inline void clear_immediate(const Timer& timer) { clear_timeout(timer); }
 
 /// A Task that a timeout fulfils. Aborting it clears the timeout.
-inline Task<> delay(Delay duration, detail::Where where = detail::Where::current()) {
+[[nodiscard]] inline Task<> delay(Delay duration, detail::Where where = detail::Where::current()) {
   auto& loop = detail::current<detail::Phases>("delay()");
   auto* const state = loop.pool.create<detail::DelayState>(loop, duration);
   auto counted = detail::Ref<detail::State<void>>::adopt(state);

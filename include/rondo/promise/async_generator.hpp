@@ -93,6 +93,8 @@ class NextItem : public AwaiterSource {
   explicit NextItem(AsyncGenerator<T>& generator) noexcept : generator_(generator) {}
 
   RONDO_HOT ItemAwaiter awaiter_for(Frame& consumer) {
+    if (consumer.is_aborted()) [[unlikely]]
+      std::rethrow_exception(abort_error());  // the await would drop the item
     Realm& realm = generator_.home("for_await()");
     if (request_ && request_->is_pending()) {
       request_->destroy_value();
@@ -172,8 +174,9 @@ template <class Generator, class Body>
            detail::LoopBodyResult<
                detail::ResultOf<Body, typename std::remove_reference_t<Generator>::value_type>>
 auto for_await(Generator&& generator, Body&& body) {
-  auto loop = detail::iterate<Generator, std::decay_t<Body>>(std::forward<Generator>(generator),
-                                                             std::forward<Body>(body));
+  using Kept =
+      detail::Awaited<Body, detail::ResultOf<Body, typename std::remove_reference_t<Generator>::value_type>>;
+  auto loop = detail::iterate<Generator>(std::forward<Generator>(generator), Kept(std::forward<Body>(body)));
   detail::Access::state(loop)->flags.seamless = true;
   return detail::mark_for<Body>(std::move(loop));
 }

@@ -16,17 +16,19 @@ class CoroutineBase : public AwaitingFrame {
   // Waiters are woken here and not by co_return, so what the locals' destructors schedule comes first,
   // as it does in a JavaScript `finally` block.
   RONDO_HOT std::suspend_never final_suspend() noexcept {
-    if (state_->producer == this) [[likely]] {
+    if (has_value()) [[likely]] {
       home().fulfil(*state_);
     } else if (state_->is_pending()) {
-      home().queue_microtask(*state_->producer);
+      finish_without_value();
     }
     state_->release();
     return {};
   }
 
   RONDO_COLD void unhandled_exception() noexcept {
-    if (state_->producer != this) state_->producer->discard();  // a destructor threw after co_return
+    // A destructor may have thrown after co_return.
+    set_has_value(false);
+    if (state_->producer != this) state_->producer->discard();
     home().reject(*state_, current_failure());
   }
 
@@ -46,6 +48,16 @@ class CoroutineBase : public AwaitingFrame {
     unwind(realm, handle);
     realm.reject(*state, std::move(failure));
   }
+
+ private:
+  BOOST_NOINLINE void finish_without_value() noexcept {
+    if (state_->producer != this) return home().queue_microtask(*state_->producer);  // an adoption
+    try {
+      misuse("a coroutine that gives a value reached its end without co_return");
+    } catch (...) {
+      home().reject_with_caught(*state_);
+    }
+  }
 };
 
 template <class T>
@@ -59,6 +71,7 @@ class Returning : public CoroutineBase {
       prepare_adoption(static_cast<State<T>&>(*state_), result);
     } else {
       static_cast<State<T>*>(state_)->emplace(std::forward<V>(result));
+      set_has_value(true);
     }
   }
 
@@ -70,7 +83,7 @@ class Returning : public CoroutineBase {
 template <>
 class Returning<void> : public CoroutineBase {
  public:
-  static void return_void() noexcept {}
+  RONDO_HOT void return_void() noexcept { set_has_value(true); }
 
  protected:
   using CoroutineBase::CoroutineBase;

@@ -14,10 +14,10 @@ namespace rondo {
 
 /// Thrown from an await of a task that was aborted. It is deliberately not a `std::exception`, so that a
 /// retry loop does not swallow it.
-class RONDO_VISIBLE AbortError{public : static const char * what() noexcept {return "the task was aborted";
-}  // namespace rondo
-}
-;
+class RONDO_VISIBLE AbortError final {
+ public:
+  static const char* what() noexcept { return "the task was aborted"; }
+};
 
 /// An operation did not finish within its time limit.
 class RONDO_VISIBLE TimeoutError : public std::runtime_error {

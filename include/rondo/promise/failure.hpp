@@ -44,7 +44,7 @@ class Failure {
   }
 
   const std::exception_ptr& error() const noexcept { return error_; }
-  bool is_abort() const noexcept { return error_ == abort_error(); }
+  bool is_abort() const noexcept { return detail::is_abort(error_); }
 
   ErrorReport report() const {
     ErrorReport result{error_, {}};

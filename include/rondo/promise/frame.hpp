@@ -10,10 +10,10 @@ namespace rondo::detail {
 class Frame : public Waiter {
  public:
   RONDO_HOT static void* operator new(std::size_t size) {  // NOLINT(misc-new-delete-overloads)
-    return current<Realm>("a rondo coroutine").pool.allocate(size);
+    return current<Realm>("a rondo coroutine").pool.allocate(padded(size));
   }
   RONDO_HOT static void operator delete(void* block, std::size_t size) noexcept {
-    BlockPool::deallocate(block, size);
+    BlockPool::deallocate(block, padded(size));
   }
 
   /// Whether an await of `operand` may go straight on. Nobody could tell: the queue itself resumed this
@@ -53,6 +53,8 @@ class Frame : public Waiter {
 
   /// Whether only other microtasks could notice that this frame skips ticks.
   RONDO_HOT bool is_unwatched() const noexcept { return is_steady_ && !home().observer; }
+
+  RONDO_HOT bool is_aborted() const noexcept { return !is_steady_ && state_->flags.aborted; }
 
   /// Suspends for one tick.
   RONDO_HOT void suspend_for_tick(Where where) noexcept {
@@ -107,6 +109,10 @@ class Frame : public Waiter {
     return wake_ == Wake::outcome && source && source->is_fulfilled();
   }
 
+  /// Whether `co_return` has stored the coroutine's value.
+  bool has_value() const noexcept { return wake_ == Wake::never; }
+  void set_has_value(bool has_value) noexcept { wake_ = has_value ? Wake::never : Wake::directly; }
+
   /// A generator is also resumed by `next()`, with its caller still on the stack.
   void set_steady(bool is_steady) noexcept { is_steady_ = is_steady; }
 
@@ -127,7 +133,12 @@ class Frame : public Waiter {
   StateBase* state_ = nullptr;
 
  private:
-  enum class Wake : std::uint8_t { directly, outcome, abort };  // `directly`: with no count of an operand
+  enum class Wake : std::uint8_t {
+    directly,
+    outcome,
+    abort,
+    never
+  };  // `directly`: with no count of an operand
 
   // What the queue has to do before it resumes the frame. Node 10 wraps the operand in a promise, which takes a
   // tick to subscribe to it and another to settle.
@@ -136,6 +147,15 @@ class Frame : public Waiter {
   static constexpr std::uint8_t propagates = 4;
 
   static constexpr std::uint64_t birth_mask = (std::uint64_t{1} << 48) - 1;
+
+  // A pooled block is only as aligned as its size. Unlike GCC, Clang does not pad a frame to its alignment.
+  static constexpr std::size_t padded(std::size_t size) noexcept {
+#ifdef BOOST_GCC
+    return size;
+#else
+    return (size + alignof(std::max_align_t) - 1) / alignof(std::max_align_t) * alignof(std::max_align_t);
+#endif
+  }
 
   BOOST_NOINLINE void queue_observed(Realm& realm) noexcept {
     realm.note_created(*this, where_);

@@ -50,12 +50,14 @@ class Handle : public HandleTag {
   }
 
   /// One that is already fulfilled with `value`.
-  static Self resolve(Stored<T> value) {
+  template <std::convertible_to<Stored<T>> V = Stored<T>>
+    requires(!std::derived_from<std::remove_cvref_t<V>, Self>)
+  static auto resolve(V&& value) {
     Realm& realm = current<Realm>("resolve()");
     auto state = realm.make<BareState<T>>(realm.pending_key, task);
-    state->emplace(std::move(value));
+    state->emplace(std::forward<V>(value));
     realm.fulfil(*state);
-    return make_handle<task>(std::move(state));
+    return mark_for<AsValue<V>>(make_handle<task>(std::move(state)));
   }
 
   /// `same` itself.
@@ -64,10 +66,10 @@ class Handle : public HandleTag {
   /// One that is already rejected with `error`: a `std::exception_ptr`, or any object that could be thrown.
   template <class E>
     requires std::copy_constructible<std::decay_t<E>>
-  static Self reject(E&& error) {
+  static auto reject(E&& error) {
     auto state = pending_state("reject()");
     Reject{*state}(std::forward<E>(error));
-    return make_handle<task>(std::move(state));
+    return mark_for<AsValue<E>>(make_handle<task>(std::move(state)));
   }
 
   /// A pending one, with the two functions that settle it.

@@ -31,6 +31,9 @@ using ValueOf = typename std::remove_cvref_t<H>::value_type;
 template <Thenable H>
 inline constexpr bool is_task = std::remove_cvref_t<H>::is_task;
 
+template <class H>
+concept IsPromise = Thenable<H> && !is_task<H>;
+
 template <class H, class T>
 concept ThenableOf = Thenable<H> && std::same_as<ValueOf<H>, T>;
 

@@ -73,6 +73,7 @@ class SharedCallable {
   explicit SharedCallable(F callable) : callable_(std::make_shared<F>(std::move(callable))) {}
 
   template <class... Args>
+    requires std::invocable<F&, Args...>
   auto operator()(Args&&... args) const {
     auto call = [callable = callable_]<class... Kept>(Kept&&... kept) {
       return std::invoke(*callable, std::forward<Kept>(kept)...);
@@ -88,6 +89,11 @@ class SharedCallable {
 template <class F, class... Args>
 using Repeatable =
     std::conditional_t<Thenable<ResultOf<F, Args...>>, SharedCallable<std::decay_t<F>>, std::decay_t<F>>;
+
+/// How a coroutine stores a callable whose `Result` it awaits. A Task is always awaited to its end, but an
+/// abort ends the wait for a Promise, whose coroutine then still needs the callable.
+template <class F, class Result>
+using Awaited = std::conditional_t<IsPromise<Result>, SharedCallable<std::decay_t<F>>, std::decay_t<F>>;
 
 }  // namespace detail
 }  // namespace rondo

@@ -48,7 +48,9 @@ class Realm : public Scheduler {
   RONDO_HOT static Realm& home_of(const StateBase* state, const char* caller) {
     if (!state) [[unlikely]]
       misuse(caller, " was used on an empty Task or Promise: it was moved from, or never given a value");
-    Realm& realm = current<Realm>(caller);
+    if (!current_scheduler) [[unlikely]]
+      misuse(caller, " needs a running loop; from another thread, or outside run(), use loop.post()");
+    Realm& realm = of(*current_scheduler);
     if (!realm.owns(*state)) [[unlikely]]
       misuse(caller,
              " was used on a Task or Promise of another loop; send results between loops with "

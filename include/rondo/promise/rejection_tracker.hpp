@@ -69,7 +69,7 @@ class RejectionTracker {
   }
 
   static void print_if_unhandled(const StateBase& state) noexcept {
-    if (state.flags.handled || is_abort(state)) return;
+    if (state.flags.handled || state.failure->is_abort()) return;
     try {
       Scheduler::print(state.failure->report());
     } catch (const std::bad_alloc&) {
@@ -129,16 +129,13 @@ class RejectionTracker {
     return first;
   }
 
-  static bool is_abort(const StateBase& state) noexcept { return detail::is_abort(state.failure->error()); }
-
   void report_unhandled(const StateBase& state) {
-    if (is_abort(state)) return;
     if (!unhandled_hook) return scheduler_.report_uncaught(state.failure->report());
     call(unhandled_hook, state);
   }
 
   void report_handled(const StateBase& state) {
-    if (handled_hook && !is_abort(state)) call(handled_hook, state);
+    if (handled_hook) call(handled_hook, state);
   }
 
   void call(const ErrorHook& hook, const StateBase& state) {

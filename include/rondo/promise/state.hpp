@@ -98,6 +98,7 @@ class StateBase {
     bool aborted : 1;
     bool shielded : 1;
     bool seamless : 1;  // its waiter continues with no tick, as if the two were one function
+    bool is_root : 1;   // a mark for shutdown
     bool consumed;      // the Task was awaited, chained or joined
   } flags;
   std::uint8_t unwinding = 0;  // exceptions in flight when the Task was made

@@ -6,9 +6,9 @@
 #include <type_traits>
 #include <utility>
 
-// g++ 12 destroys a temporary closure twice when it is written inside a co_await expression. On that
-// compiler, a function that is given a temporary closure with an owning capture returns a marked handle,
-// and awaiting a marked temporary does not compile. Elsewhere all of this header does nothing.
+// g++ 12 destroys a temporary closure or aggregate twice when it is written inside a co_await expression. On
+// that compiler, a function that is given one which owns something returns a marked handle, and awaiting a
+// marked temporary does not compile. Elsewhere all of this header does nothing.
 
 namespace rondo::detail {
 
@@ -26,6 +26,10 @@ concept OwningTemporary =
     destroys_temporaries_twice && std::is_class_v<Arg> &&
     (std::derived_from<Arg, OwningTemporaryMark> ||
      (!std::is_trivially_destructible_v<Arg> && (std::is_aggregate_v<Arg> || !std::is_move_assignable_v<Arg>)));
+
+/// Stands for `Arg` in `mark_for` where that is a value and not a callable, so that only an aggregate counts.
+template <class Arg>
+using AsValue = std::conditional_t<std::is_aggregate_v<Arg>, Arg, int>;
 
 template <class Handle>
 class Marked;
@@ -82,9 +86,20 @@ class Marked : public Handle, public OwningTemporaryMark {
 
 template <class Operand>
 constexpr void refuse_marked_operand() noexcept {
-  static_assert(!std::derived_from<Operand, OwningTemporaryMark>,
-                "rondo: g++ 12 destroys a lambda with an owning capture twice when it is written inside a "
-                "co_await expression. Name the result first: auto next = p.then([s] {...}); co_await next;");
+  static_assert(
+      !std::derived_from<Operand, OwningTemporaryMark>,
+      "rondo: g++ 12 destroys a lambda with an owning capture, or a struct with an owning member, twice "
+      "when it is written inside a co_await expression. Name the result first: auto next = p.then([s] "
+      "{...}); co_await next; or auto sent = channel.send(Job{...}); co_await sent;");
+}
+
+/// For a value that is awaited at once, so that there is no result to name.
+template <class Arg>
+constexpr void refuse_owning_aggregate() noexcept {
+  static_assert(
+      !OwningTemporary<AsValue<Arg>>,
+      "rondo: g++ 12 destroys a temporary struct with an owning member twice in co_yield or co_await. "
+      "Pass a named variable without std::move, or give the struct a constructor.");
 }
 
 }  // namespace rondo::detail

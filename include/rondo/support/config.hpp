@@ -4,6 +4,10 @@
 #error "rondo needs C++20; compile with -std=c++20."
 #endif
 
+#if defined(__clang__) && __clang_major__ < 15
+#error "rondo needs a newer Clang, for std::source_location; on Debian 12, install clang-19."
+#endif
+
 #include <boost/config.hpp>
 #include <boost/version.hpp>
 

@@ -27,9 +27,10 @@ class MessagePort {
 
   /// Moves `message` to the other end, where it arrives as a task of its own. Messages keep the order of the
   /// calls. The Task waits while the channel is full, and fails with `ClosedError` if either end is closed.
-  Task<> post_message(Out message) {
+  template <std::convertible_to<Out> V = Out>
+  auto post_message(V&& message) {
     auto& loop = enter("post_message()");
-    return core_->post(loop, std::move(message));
+    return detail::mark_for<detail::AsValue<V>>(core_->post(loop, std::forward<V>(message)));
   }
 
   /// Sends `message` if that needs no waiting. Otherwise, or if either end is closed, leaves it untouched.
@@ -51,17 +52,23 @@ class MessagePort {
   }
 
   /// In place of a listener: gives the next message, or `nullopt` once the channel is closed and empty.
-  Task<std::optional<In>> receive(detail::Where where = detail::Where::current()) {
+  [[nodiscard]] Task<std::optional<In>> receive(detail::Where where = detail::Where::current()) {
     enter("receive()");
     return core_->receive(where);
   }
 
-  /// Calls `listener` in the close phase, once this end is closed, or the other is and its messages are
+  /// Calls `listener` in the close phase, once this end is closed, or the other has ended and its messages are
   /// handled.
   template <Callback F>
   void on_close(F&& listener) {
     enter("on_close()");
     core_->on_close(detail::SharedCallable<std::decay_t<F>>(std::forward<F>(listener)));
+  }
+
+  /// Ends the other end's input, after all that was posted, and leaves the other direction open.
+  void end() {
+    enter("end()");
+    core_->finish_sending();
   }
 
   /// Ends both directions. What this end has sent is still delivered.

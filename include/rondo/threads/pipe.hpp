@@ -25,6 +25,7 @@ struct Junction : std::enable_shared_from_this<Junction> {
     std::optional<LoopExecutor> loop;  // set once, at the port's first use; it never runs inline
     PortEnd* end = nullptr;            // only that loop may follow it
     bool is_closed = false;
+    bool is_done_sending = false;
     bool wants_news = false;  // cleared by the one who wakes it, so that wake-ups come in batches
   };
 

@@ -9,7 +9,7 @@ namespace rondo::detail {
 
 /// The side of a `MessagePort` that belongs to one loop. It shares no cache line with the other side.
 template <class Out, class In>
-class alignas(64) PortCore final : public Counted, public PortEnd {
+class alignas(64) PortCore final : public Counted, public PortEnd, public Operation {
  public:
   PortCore(std::shared_ptr<Junction> junction, std::size_t side, Pipe<Out>& out, Pipe<In>& in) noexcept
       : junction_(std::move(junction)), side_(side), out_(out), in_(in) {}
@@ -27,31 +27,37 @@ class alignas(64) PortCore final : public Counted, public PortEnd {
     if (!senders_.empty()) return false;
     std::unique_lock lock(junction_->mutex);
     const Junction::Side& other = peer();
-    if (is_closed_ || other.is_closed || out_.unacknowledged == out_.capacity) return false;
+    if (refuses_messages_ || other.is_closed || out_.unacknowledged == out_.capacity) return false;
     push(std::move(message));
     if (other.wants_news) junction_->notify(1 - side_, std::move(lock));
     return true;
   }
 
-  Task<> post(Realm& realm, Out&& message) {
+  Task<> post(Realm& realm, Out message) {
     Task<> sent = Task<>::resolve();  // made first, so that running out of memory sends nothing
     if (try_post(message)) return sent;
-    if (is_closed_) return Task<>::reject(ClosedError("the message port is closed"));
-    const bool is_first_to_wait = senders_.empty();
-    sent = senders_.push_back(realm, std::move(message));
-    if (is_first_to_wait) on_news();
-    return sent;
+    if (refuses_messages_) return Task<>::reject(ClosedError("the message port is closed"));
+    return guarded(senders_.push_back(realm, std::move(message)), "post_message()", Where(), false);
+  }
+
+  /// Ends the other end's input, after the messages that still wait. It can go on sending.
+  void finish_sending() {
+    refuses_messages_ = true;
+    on_news();
   }
 
   /// The listener may be replaced, or the port closed, while it runs.
   struct Listener : Counted {
     virtual void call(In&& message) = 0;
+
+    Ref<Context> context;
   };
 
   void listen(Ref<Listener> listener) {
     if (inbox_) misuse("a port takes either on_message() or receive(), not both");
+    if (has_ended_) return;
+    listener->context = Ref(home_->context);
     listener_ = std::move(listener);
-    context_ = Ref(home_->context);
     on_news();
   }
 
@@ -59,9 +65,7 @@ class alignas(64) PortCore final : public Counted, public PortEnd {
     if (listener_) misuse("a port takes either on_message() or receive(), not both");
     if (!inbox_) inbox_.emplace(0);
     if (has_ended_) inbox_->close();
-    using Waiting = Relay<std::optional<In>, ReceiverGuard>;
-    return Waiting::start(inbox_->receive(), "receive()", where,
-                          [this](Waiting& /*relay*/) { return ReceiverGuard(*this); });
+    return guarded(inbox_->receive(), "receive()", where, true);
   }
 
   void on_close(std::function<void()> listener) {
@@ -71,21 +75,27 @@ class alignas(64) PortCore final : public Counted, public PortEnd {
 
   /// Messages whose senders still wait fail; those that were sent are still delivered to the other end.
   void close() noexcept {
-    const Ref<PortCore> alive(this);
     const auto home = home_ ? home_->shared_from_this() : nullptr;
     const bool is_outside = home && current_scheduler != home_;
     std::optional<LoopCore::Scope> scope;
     if (is_outside) scope.emplace(*home);
+    const Ref<PortCore> alive(this);
     std::unique_lock lock(junction_->mutex);
-    if (std::exchange(is_closed_, true)) return;
-    self().is_closed = true;
+    if (std::exchange(self().is_closed, true)) return;
+    refuses_messages_ = self().is_done_sending = true;
     self().end = nullptr;
+    // What was never read may be somebody's only hope of an answer, such as a port to reply on.
+    const std::array<std::vector<In>, 2> unread{std::exchange(batch_, {}), std::exchange(in_.messages, {})};
     junction_->notify(1 - side_, std::move(lock));
+    if (is_linked()) unlink();
     senders_.fail_all("the message port is closed");
     end_input();
-    hold_.reset();
-    if (is_outside && !home->is_closed() && inbox_) home->wake();
+    is_peer_remote_ = false;
+    update_hold();
+    if (is_outside && !home->is_closed()) home->wake();
   }
+
+  void cancel() noexcept override { close(); }
 
   void on_news() override {
     const Ref<PortCore> alive(this);
@@ -93,37 +103,54 @@ class alignas(64) PortCore final : public Counted, public PortEnd {
     std::unique_lock lock(junction_->mutex);
     if (self().is_closed) return;
     const bool is_peer_closed = peer().is_closed;
-    const bool is_peer_remote = !is_peer_closed && !(peer().loop && peer().loop->running_in_this_thread());
+    is_peer_done_ = peer().is_done_sending;
+    is_peer_remote_ = !is_peer_closed && !(peer().loop && peer().loop->running_in_this_thread());
     const std::size_t admitted = admit_senders();
-    const bool wakes_peer = acknowledge() || admitted != 0;
+    const bool finishes = refuses_messages_ && senders_.empty() && !std::exchange(self().is_done_sending, true);
+    const bool wakes_peer = acknowledge() || admitted != 0 || finishes;
     const std::size_t available = (batch_.size() - cursor_) + in_.messages.size();
     self().wants_news = true;
     out_.is_sender_waiting = !senders_.empty();
     wakes_peer ? junction_->notify(1 - side_, std::move(lock)) : lock.unlock();
 
     if (is_peer_closed) senders_.fail_all("the message port is closed");
-    schedule_deliveries(available, is_peer_closed);
-    const bool needs_loop =
-        is_peer_remote && (listener_ || close_listener_ || receivers_ != 0 || !senders_.empty());
-    if (needs_loop != hold_.has_value()) needs_loop ? void(hold_ = hold_current_loop("a port")) : hold_.reset();
+    schedule_deliveries(available);
+    update_hold();
   }
 
  private:
-  class ReceiverGuard {
+  /// Tells the port when a wait to send or to receive begins, and when it ends, as by an abort.
+  class WaitGuard {
    public:
-    explicit ReceiverGuard(PortCore& port) : port_(&port) {
-      ++port.receivers_;
+    WaitGuard(PortCore& port, bool is_receiver) : port_(&port), receivers_(is_receiver ? 1 : 0) {
+      port.receivers_ += receivers_;
       port.on_news();
     }
-    ReceiverGuard(ReceiverGuard&&) noexcept = default;
-    ~ReceiverGuard() {
-      if (port_ && --port_->receivers_ == 0 && !port_->close_listener_ && port_->senders_.empty())
-        port_->hold_.reset();
+    WaitGuard(WaitGuard&&) noexcept = default;
+    ~WaitGuard() {
+      if (!port_) return;
+      port_->receivers_ -= receivers_;
+      port_->refuses_messages_ ? port_->on_news() : port_->update_hold();
     }
 
    private:
     Ref<PortCore> port_;
+    std::size_t receivers_;
   };
+
+  template <class T>
+  Task<T> guarded(Task<T> wait, const char* caller, Where where, bool is_receiver) {
+    using Waiting = Relay<T, WaitGuard>;
+    return Waiting::start(wait, caller, where,
+                          [&](Waiting& /*relay*/) { return WaitGuard(*this, is_receiver); });
+  }
+
+  // Only another thread can end a wait that the loop's own work has not.
+  void update_hold() noexcept {
+    const bool wants_input = !is_peer_done_ && (listener_ || close_listener_ || receivers_ != 0);
+    if (!is_peer_remote_ || !(wants_input || !senders_.empty())) return hold_.reset();
+    if (!hold_) hold_ = self().loop->require(boost::asio::execution::outstanding_work.tracked);
+  }
 
   Junction::Side& self() const noexcept { return junction_->sides[side_]; }
   Junction::Side& peer() const noexcept { return junction_->sides[1 - side_]; }
@@ -135,7 +162,10 @@ class alignas(64) PortCore final : public Counted, public PortEnd {
     std::unique_lock lock(junction_->mutex);
     home_ = &loop;
     self().loop = LoopExecutor(loop.shared_from_this()).require(boost::asio::execution::blocking.never);
-    if (!self().is_closed) self().end = this;
+    if (!self().is_closed) {
+      self().end = this;
+      loop.operations.waiting.push_back(*this);  // teardown closes it, even if its own listener owns it
+    }
     if (peer().loop && peer().loop->running_in_this_thread()) junction_->notify(1 - side_, std::move(lock));
   }
 
@@ -160,8 +190,8 @@ class alignas(64) PortCore final : public Counted, public PortEnd {
     return std::exchange(in_.is_sender_waiting, false);
   }
 
-  void schedule_deliveries(std::size_t available, bool is_peer_closed) {
-    const bool ends = is_peer_closed && available == 0 && !has_ended_;
+  void schedule_deliveries(std::size_t available) {
+    const bool ends = is_peer_done_ && available == 0 && !has_ended_;
     const std::size_t wanted = ends ? 1 : std::min(available, listener_ ? available : receivers_);
     while (scheduled_ < wanted) {
       const std::size_t count = home_->observer ? 1 : wanted - scheduled_;  // an observer counts the tasks
@@ -174,7 +204,7 @@ class alignas(64) PortCore final : public Counted, public PortEnd {
   class Deliveries final : public Job {
    public:
     Deliveries(PortCore& port, std::size_t count, bool is_end) noexcept
-        : Job(port.context_.get()), port_(&port), count_(count), is_end_(is_end) {}
+        : Job(nullptr), port_(&port), count_(count), is_end_(is_end) {}
 
     void run(Scheduler& scheduler) override {
       if (--count_ != 0) Phases::of(scheduler).repeat_task(*this);
@@ -202,6 +232,7 @@ class alignas(64) PortCore final : public Counted, public PortEnd {
     if (const auto listener = listener_) {
       ++handled_;
       In message = std::move(batch_[cursor_++]);
+      home_->context = listener->context.get();
       listener->call(std::move(message));
     } else if (inbox_ && inbox_->try_send(std::move(batch_[cursor_]))) {
       ++handled_;
@@ -220,7 +251,6 @@ class alignas(64) PortCore final : public Counted, public PortEnd {
   void end_input() {
     has_ended_ = true;
     listener_.reset();
-    context_.reset();
     if (inbox_) inbox_->close();
     if (auto listener = std::exchange(close_listener_, nullptr); listener && home_ && !home_->is_closed()) {
       home_->queue_close_callback(make_job(*home_, std::move(listener), Where()));
@@ -240,10 +270,11 @@ class alignas(64) PortCore final : public Counted, public PortEnd {
   std::size_t handled_ = 0;
   std::size_t receivers_ = 0;
   Ref<Listener> listener_;
-  Ref<Context> context_;
   std::function<void()> close_listener_;
   std::optional<Channel<In>> inbox_;  // brings the line of receivers, and takes back what they do not keep
-  bool is_closed_ = false;
+  bool refuses_messages_ = false;
+  bool is_peer_done_ = false;  // these two are as of the last news
+  bool is_peer_remote_ = false;
   bool has_ended_ = false;  // no more messages will be delivered
 };
 

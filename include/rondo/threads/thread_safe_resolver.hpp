@@ -14,12 +14,12 @@ class ThreadSafeResolver {
  public:
   explicit ThreadSafeResolver(detail::Completion<T> completion) {
     auto slot = completion.slot();
-    shared_ = std::make_shared<Shared>(std::move(completion));
-    slot.assign([weak = std::weak_ptr(shared_)](boost::asio::cancellation_type /*type*/) {
-      if (const auto shared = weak.lock()) {
-        shared->reject(detail::abort_error());
-        shared->stop.request_stop();
-      }
+    right_ = std::make_shared<Right>(std::make_shared<Shared>(std::move(completion)));
+    slot.assign([shared = right_->shared](boost::asio::cancellation_type /*type*/) {
+      // Teardown does not wait for an outcome that is on its way.
+      if ((shared->claim() || shared->home.core().is_closed()) && shared->completion)
+        std::move(shared->completion).fail(detail::abort_error());
+      shared->stop.request_stop();
     });
   }
   ThreadSafeResolver(const ThreadSafeResolver&) = default;  // and no moves, so that it is never empty
@@ -28,48 +28,87 @@ class ThreadSafeResolver {
   /// Returns false, and leaves `value` untouched, if the Task has been settled or aborted already.
   template <std::convertible_to<T> V = detail::Stored<T>>
   bool resolve(V&& value) const {
-    if (!shared_->claim()) return false;
-    take().complete([kept = T(std::forward<V>(value))]() mutable { return std::move(kept); });
-    return true;
+    return right_->use([&] {
+      return [kept = T(std::forward<V>(value))](Completion completion) mutable {
+        std::move(completion).complete([&] { return std::move(kept); });
+      };
+    });
   }
 
   bool resolve() const
     requires std::is_void_v<T>
   {
-    if (!shared_->claim()) return false;
-    take().complete([] {});
-    return true;
+    return right_->use([] { return [](Completion completion) { std::move(completion).complete([] {}); }; });
   }
 
   /// Takes a `std::exception_ptr`, or any object that could be thrown.
   template <class E>
     requires std::copy_constructible<std::decay_t<E>>
   bool reject(E&& error) const {
-    return shared_->reject(detail::to_exception(std::forward<E>(error)));
+    const std::exception_ptr pointer = detail::to_exception(std::forward<E>(error));
+    return right_->use(
+        [&] { return [pointer](Completion completion) { std::move(completion).fail(pointer); }; });
   }
 
   /// A stop is requested when the Task is aborted, or its loop destroyed.
-  std::stop_token stop_token() const noexcept { return shared_->stop.get_token(); }
+  std::stop_token stop_token() const noexcept { return right_->shared->stop.get_token(); }
 
  private:
+  using Completion = detail::Completion<T>;
+
+  // The completion never leaves the loop, so that teardown can end it whatever other threads are doing.
   struct Shared {
-    explicit Shared(detail::Completion<T> given) : completion(std::move(given)) {}
+    explicit Shared(Completion given) : home(given.executor()), completion(std::move(given)) {}
 
     bool claim() noexcept { return !is_claimed.exchange(true); }
-    bool reject(std::exception_ptr error) {
-      if (!claim()) return false;
-      std::move(completion).fail(std::move(error));
-      return true;
-    }
 
-    detail::Completion<T> completion;
+    const LoopExecutor home;
+    Completion completion;
     std::stop_source stop;
     std::atomic<bool> is_claimed = false;
   };
 
-  detail::Completion<T> take() const noexcept { return std::move(shared_->completion); }
+  /// What the copies of a resolver share.
+  struct Right {
+    explicit Right(std::shared_ptr<Shared> given) noexcept : shared(std::move(given)) {}
+    Right(const Right&) = delete;
+    Right& operator=(const Right&) = delete;
+    ~Right() {
+      if (shared->claim()) give_up();
+    }
 
-  std::shared_ptr<Shared> shared_;
+    /// If the right is unused, has the loop pass the completion to what `make_settle` returns.
+    template <class MakeSettle>
+    bool use(MakeSettle make_settle) const {
+      if (!shared->claim()) return false;
+      try {
+        send(make_settle());
+      } catch (...) {
+        give_up();
+        throw;
+      }
+      return true;
+    }
+
+    template <class Settle>
+    void send(Settle settle) const {
+      shared->home.execute([shared = shared, settle = std::move(settle)]() mutable {
+        if (shared->completion) settle(std::move(shared->completion));
+      });
+    }
+
+    void give_up() const noexcept {
+      try {
+        send([](Completion /*dropped*/) {});
+      } catch (const std::bad_alloc&) {
+        shared->is_claimed = false;  // so that an abort still ends the Task
+      }
+    }
+
+    const std::shared_ptr<Shared> shared;
+  };
+
+  std::shared_ptr<const Right> right_;
 };
 
 /// What `with_thread_safe_resolver()` gives.

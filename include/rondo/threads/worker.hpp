@@ -60,6 +60,14 @@ class LoopThread final : public Operation {
   std::thread thread_;
 };
 
+/// Lets the messages that have arrived be delivered first.
+inline Promise<> after_queued_tasks() {
+  return Promise<>([](Resolve<> resolve) {
+    Realm& realm = Realm::of(*current_scheduler);
+    realm.queue_task(make_job(realm, std::move(resolve), Where()));
+  });
+}
+
 }  // namespace detail
 
 /// A thread with a loop of its own, which is sent `In` and sends `Out` back.
@@ -79,25 +87,42 @@ class Worker {
       : thread_(std::make_unique<detail::LoopThread>()) {
     MessageChannel<In, Out> channel(options.capacity);
     port_ = std::move(channel.port1);
-    auto run = [script = std::forward<Script>(script),
-                port = std::move(channel.port2)](EventLoop& loop) mutable {
+    auto awaits = std::make_shared<std::vector<detail::Where>>();  // read only once the thread is done
+    auto run = [script = std::forward<Script>(script), port = std::move(channel.port2),
+                awaits](EventLoop& loop) mutable {
+      loop.executor().core().fatal_awaits = awaits.get();
       if constexpr (Thenable<detail::ResultOf<Script, Port&>>) {
         loop.run([&] { return script(port).then([] {}); });
       } else {
         loop.run([&] { script(port); });
       }
     };
-    exit_ = thread_->start(options.loop, std::move(run))
-                .catch_([weak = std::weak_ptr(error_listener_)](const std::exception_ptr& error) {
-                  const auto listener = weak.lock();  // it goes with the Worker, as what it captures may
-                  if (!listener || !*listener) std::rethrow_exception(error);
-                  detail::ErrorHook{*listener}({error, {}});
-                })
-                .share();
+    const auto report = [weak = std::weak_ptr(error_listener_), awaits](const std::exception_ptr& error) {
+      const auto listener = weak.lock();  // it goes with the Worker, as what it captures may
+      if (!listener || !*listener) {
+        if (!awaits->empty()) detail::Scheduler::print({error, *awaits}, "a worker failed");
+        std::rethrow_exception(error);
+      }
+      detail::ErrorHook{*listener}({error, *awaits});
+    };
+    exit_ =
+        thread_->start(options.loop, std::move(run)).finally(detail::after_queued_tasks).catch_(report).share();
+  }
+
+  Worker(Worker&&) noexcept = default;
+  Worker& operator=(Worker other) noexcept {
+    std::swap(error_listener_, other.error_listener_);
+    std::swap(port_, other.port_);
+    std::swap(exit_, other.exit_);
+    std::swap(thread_, other.thread_);
+    return *this;
   }
 
   /// See `MessagePort`.
-  Task<> post_message(In message) { return port_.post_message(std::move(message)); }
+  template <std::convertible_to<In> V = In>
+  auto post_message(V&& message) {
+    return port_.post_message(std::forward<V>(message));
+  }
 
   [[nodiscard]] bool try_post_message(In&& message) { return port_.try_post_message(std::move(message)); }
 
@@ -106,12 +131,13 @@ class Worker {
     port_.on_message(std::forward<F>(listener));
   }
 
-  Task<std::optional<Out>> receive(detail::Where where = detail::Where::current()) {
+  [[nodiscard]] Task<std::optional<Out>> receive(detail::Where where = detail::Where::current()) {
     return port_.receive(where);
   }
 
-  /// Closes the channel. A worker that only waits for messages handles those already sent, and exits.
-  void close() noexcept { port_.close(); }
+  /// Ends the worker's input. One that only waits for messages handles those already posted, and exits.
+  /// Its replies still arrive.
+  void close() { port_.end(); }
 
   /// Calls `listener` with the error that ends the worker. Without one, the error rejects `exited()`.
   template <Callback<const ErrorReport&> F>
@@ -119,7 +145,7 @@ class Worker {
     *error_listener_ = detail::SharedCallable<std::decay_t<F>>(std::forward<F>(listener));
   }
 
-  /// Settles when the worker's loop has been destroyed.
+  /// Settles when the worker's loop has been destroyed, and `on_message` has had its messages.
   Promise<> exited() const noexcept { return exit_; }
 
   /// Stops the worker after its callback in progress, and destroys its coroutines. Gives `exited()`.
