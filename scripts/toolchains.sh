@@ -22,7 +22,7 @@ if [[ ${1:-} == --all ]]; then
     done
   done
 else
-  (use_clang; run_suites tsan interop threads diagnostics)
+  (use_clang; run_suites tsan interop threads diagnostics io; run_suites release support promise)
   (
     use_current_gcc
     run_suites debug support promise loop interop concurrency

@@ -155,10 +155,9 @@ RONDO_TEST_CASE(fail_and_propagate_end_it_and_run_its_clean_up) {
   for (const bool is_its_own : {true, false}) {
     Log log;
     auto numbers = failing(log, is_its_own);
-    auto three = rondo::all_settled(numbers.next(), numbers.next(), numbers.next());
-    const auto outcomes = co_await three;
-    std::apply([&](const auto&... each) { (log(text_of(each)), ...); }, outcomes);
-    expect(log.text, "cleanup 1 std::runtime_error: no nullopt");
+    std::array requests{numbers.next(), numbers.next(), numbers.next()};
+    expect(co_await outcome(rondo::all_settled(requests)), "[1,std::runtime_error: no,nullopt]");
+    expect(log.text, "cleanup");
   }
 }
 

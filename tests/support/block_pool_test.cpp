@@ -62,21 +62,29 @@ BOOST_AUTO_TEST_CASE(memory_goes_back_after_a_burst_of_a_million_tasks,
   });
 }
 
+void* volatile escaped = nullptr;
+
 template <std::size_t padding>
 Task<bool> is_local_aligned() {
-  alignas(std::max_align_t) std::array<char, 16> local{};
+  struct alignas(16) {
+    std::array<char, 16> bytes;
+  } local{};
   std::array<char, padding> odd_sized{};
-  const std::array<void* volatile, 2> addresses{local.data(), odd_sized.data()};
-  co_await rondo::next_microtask();
-  co_return reinterpret_cast<std::uintptr_t>(addresses[0]) % alignof(std::max_align_t) == 0;
+  escaped = odd_sized.data();
+  escaped = &local;
+  co_await rondo::delay(1ms);
+  escaped = odd_sized.data();
+  escaped = &local;
+  co_return reinterpret_cast<std::uintptr_t>(escaped) % 16 == 0;
 }
 
 RONDO_TEST_CASE(a_frame_of_any_size_is_aligned_for_its_locals) {
   std::vector<Task<bool>> tasks;
-  for (const auto start : {is_local_aligned<1>, is_local_aligned<9>}) {
+  for (const auto start : {is_local_aligned<64>, is_local_aligned<72>}) {
     for (int i = 0; i < 2; ++i) tasks.push_back(start());
   }
-  test::expect(std::ranges::count(co_await rondo::all(tasks), true), 4);
+  const std::vector<bool> results = co_await rondo::all(tasks);
+  BOOST_TEST(std::ranges::count(results, true) == 4);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
