@@ -6,6 +6,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set_target_properties(rondo PROPERTIES VERIFY_INTERFACE_HEADER_SETS ON)
 add_compile_options(-Wall -Wextra -Wpedantic)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  add_compile_options(-Wno-tsan) # about Asio's fences, which ThreadSanitizer ignores
+endif()
 
 # rondo_add_program(NAME SOURCES...): a program that uses rondo the plain, header-only way.
 function(rondo_add_program name)

@@ -77,6 +77,27 @@ BOOST_AUTO_TEST_CASE(frames_work_in_node_and_teardown_frees_their_callbacks) {
   expect(log.text, "freed");
 }
 
+BOOST_AUTO_TEST_CASE(a_stop_ends_a_frame_and_teardown_drops_its_callbacks_before_any_coroutine) {
+  Log log;
+  rondo::run(simulated, [&]() -> Task<> {
+    const Witness local(log, "local");
+    rondo::request_animation_frame([] { rondo::EventLoop::current().stop(); });
+    rondo::request_animation_frame([&log, witness = Witness(log, "callback")] { log("ran"); });
+    co_await rondo::delay(1h);
+  });
+  expect(log.text, "callback local");
+}
+
+BOOST_AUTO_TEST_CASE(a_new_rate_applies_to_a_frame_that_was_requested_before) {
+  Log log;
+  rondo::run(simulated, [&] {
+    rondo::set_frame_rate(0.01);
+    rondo::request_animation_frame([&] { log(now_ms()); });
+    rondo::set_frame_rate(100);
+  });
+  expect(log.text, "10");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(mutation_observer)

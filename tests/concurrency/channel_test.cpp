@@ -177,6 +177,15 @@ RONDO_TEST_CASE(an_item_passes_many_dropped_receivers_in_constant_stack) {
   expect(co_await outcome(last), "7");
 }
 
+RONDO_TEST_CASE(an_item_whose_move_may_throw_comes_back_through_a_timeout) {
+  static_assert(!std::is_nothrow_move_constructible_v<std::deque<int>>);
+  rondo::Channel<std::deque<int>> channel(1);
+  channel.send(std::deque<int>(3));
+  static_cast<void>(rondo::with_timeout(channel.receive(), 1s));
+  co_await rondo::delay(5ms);
+  expect(channel.try_receive().value_or(std::deque<int>()).size(), 3U);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(semaphore)

@@ -249,4 +249,14 @@ RONDO_TEST_CASE(a_child_never_changes_its_parents_value) {
   expect(depth.get() == nullptr, true);
 }
 
+RONDO_TEST_CASE(a_bound_coroutine_keeps_its_captures) {
+  Log log;
+  rondo::bind_context([&log, witness = Witness(log, "closure")](auto& word) -> Task<> {
+    co_await rondo::delay(1ms);
+    log(word);
+  })(aborted);
+  co_await rondo::delay(5ms);
+  expect(log.text, aborted + " closure");
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -51,6 +51,10 @@ BOOST_AUTO_TEST_CASE(a_server_may_answer_before_it_has_read_the_request) {
       BOOST_TEST((response.body == body));
       response = co_await fetch(http::Request("PUT", url_for("/refuse"), body), trusting());
       BOOST_TEST(response.status == 413);
+      const auto start = rondo::now();
+      response = co_await fetch(http::Request("PUT", url_for("/enough"), body), trusting());
+      BOOST_TEST(response.status == 200);
+      BOOST_TEST((rondo::now() - start < http::FetchOptions().timeout.duration()));
     }
   });
 }
@@ -87,6 +91,16 @@ BOOST_AUTO_TEST_CASE(an_idle_connection_is_reused_and_does_not_keep_the_loop_run
     const std::string first = connection();
     BOOST_TEST(connection() == first);  // so run() returned before the connection expired
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_connection_is_not_reused_after_a_request_that_asked_to_close_it) {
+  rondo::run([]() -> Task<> {
+    http::Request request("GET", plain("/number"));
+    request.headers.set("Connection", "Close");
+    const http::Response first = co_await fetch(request);
+    const http::Response second = co_await fetch(http::Request("POST", plain("/echo")), {.timeout = 5s});
+    BOOST_TEST(header(first, "x-connection") != header(second, "x-connection"));
+  });
 }
 
 BOOST_AUTO_TEST_CASE(an_idle_connection_is_closed_after_four_seconds) {
@@ -230,6 +244,8 @@ BOOST_AUTO_TEST_CASE(a_url_or_method_that_cannot_be_sent_is_refused) {
                                         "http:///echo",
                                         at("http://me:secret@localhost:", "PLAIN_PORT"),
                                         "http://localhost:65616/",
+                                        "http://localhost:72817/",
+                                        "http://localhost:0/",
                                         at("http://localhost%00:", "PLAIN_PORT"),
                                         "http://[::1"};
     for (const std::string& url : urls) {

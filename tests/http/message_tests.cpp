@@ -52,6 +52,9 @@ BOOST_AUTO_TEST_CASE(a_link_is_resolved_with_its_escapes_kept) {
   BOOST_TEST(from_page("") == "http://localhost/a/b/c?q");
   BOOST_TEST(from_page("//[::1]:8") == "http://[::1]:8/");
   BOOST_TEST(from_page("/x%2Fy%2B%25/é z?k=%3D") == "http://localhost/x%2Fy%2B%25/%C3%A9%20z?k=%3D");
+  BOOST_TEST(from_page(" d e ") == "http://localhost/a/b/d%20e");
+  BOOST_TEST(from_page("12:30.html") == "http://localhost/a/b/12:30.html");
+  BOOST_TEST(http::resolve_url(" http://localhost ", " ") == "http://localhost/");
   BOOST_TEST(http::resolve_url("HTTP://localhost", "d") == "http://localhost/d");
   BOOST_CHECK_THROW(from_page("/x\r\ny"), std::invalid_argument);
   BOOST_CHECK_THROW(http::resolve_url("/no/scheme", "d"), std::invalid_argument);
@@ -62,6 +65,7 @@ BOOST_AUTO_TEST_CASE(a_request_parses_the_same_however_it_is_cut_up) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {test::request("PUT /p", "Content-Length: 3\r\n") + "abc", "abc"},
       {chunked + "1\r\na\r\n3;x=y\r\n0\r\n\r\n0\r\nTrailer: t\r\n\r\n", "a0\r\n"},
+      {"\r\n" + test::request("PUT /p", "Content-Length: 1\r\n") + "a", "a"},
       {chunked + "0\r\n\r\n", ""}};
   for (const auto& [bytes, body] : cases) {
     for (std::size_t step = 1; step <= bytes.size(); ++step) {

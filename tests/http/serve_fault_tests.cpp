@@ -122,6 +122,40 @@ BOOST_AUTO_TEST_CASE(a_client_that_never_reads_holds_one_response_until_it_is_re
   });
 }
 
+BOOST_AUTO_TEST_CASE(a_client_that_reads_slowly_gets_its_whole_response) {
+  rondo::run(test::simulated, []() -> Task<> {
+    auto server = http::serve(
+        [](const http::Request&) { return http::Response(std::string(std::size_t{16} << 20, 'a') + '.'); });
+    RawClient client(server);
+    co_await client.send(request("GET /"));
+    for (int i = 0; i < 20; ++i) {
+      co_await rondo::delay(20s);
+      for (int block = 0; block < 4; ++block) co_await client.read("a");
+    }
+    const std::string rest = co_await client.read("a.");
+    BOOST_TEST(rest.ends_with("a."));
+    co_await server.close();
+  });
+}
+
+BOOST_AUTO_TEST_CASE(copied_headers_bring_nothing_of_their_first_line) {
+  rondo::run([]() -> Task<> {
+    auto mirror = http::serve([](const http::Request& given) {
+      http::Response response;
+      response.headers = given.headers;
+      return response;
+    });
+    auto proxy = http::serve([&](http::Request /*given*/) -> Task<http::Response> {
+      http::Response response = co_await http::fetch("http://127.0.0.1:" + std::to_string(mirror.port()));
+      response.status = 502;
+      co_return response;
+    });
+    test::expect_in(co_await test::ask(mirror, test::last_request("GET /?token=x")), "HTTP/1.1 200 OK\r\n");
+    test::expect_in(co_await test::ask(proxy, test::last_request("GET /")), "HTTP/1.1 502 Bad Gateway\r\n");
+    co_await rondo::all(proxy.close(), mirror.close());
+  });
+}
+
 BOOST_AUTO_TEST_CASE(a_client_that_does_not_close_after_a_refusal_is_dropped) {
   rondo::run(test::simulated, []() -> Task<> {
     auto server = http::serve(test::echo);

@@ -51,6 +51,8 @@ const routes = {
   // The connection ends with no notice from TLS, or with a reset.
   cut: ({ socket }, response, query) => socket.write(query.get('bytes'), () => socket.destroy()),
   reset: ({ socket }) => socket.write('HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf', () => socket.resetAndDestroy()),
+  // It neither closes nor says that it will.
+  number: ({ socket }) => socket.write(`HTTP/1.1 200 OK\r\nX-Connection: ${socket.number}\r\nContent-Length: 0\r\n\r\n`),
   // As if the server's idle limit had struck just as the request arrived.
   stale: ({ socket }, response) => (socket.requests > 1 ? socket.destroy() : response.end('fresh')),
 };
@@ -61,6 +63,9 @@ async function handle(request, response) {
   const url = new URL(request.url, 'http://localhost');
   if (url.pathname === '/pipe') return request.pipe(response);
   if (url.pathname === '/refuse') return request.socket.pause().write('HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n');
+  if (url.pathname === '/enough') {
+    return request.socket.pause().write('HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n');
+  }
   const parts = [];
   for await (const part of request) parts.push(part);
   routes[url.pathname.split('/')[1]](request, response, url.searchParams, Buffer.concat(parts));

@@ -228,4 +228,16 @@ BOOST_AUTO_TEST_CASE(shutdown_aborts_tasks_whose_consumer_cannot_abort_them_and_
   expect_in(log.text, "shielded");
 }
 
+BOOST_AUTO_TEST_CASE(two_shutdowns_end_together_and_wait_for_the_clean_up_that_they_cause) {
+  Log log;
+  rondo::EventLoop loop(simulated);
+  loop.run([&] {
+    rondo::delay(1h).finally([&] { return after(5ms, 0).then(log.later("flushed")); });
+    loop.shutdown(log.later("first"));
+    loop.shutdown(log.later("second"));
+  });
+  for (const char* word : {"flushed ", "first", "second"}) expect_in(log.text, word);
+  expect(loop.run([] { return after(5ms, 7); }), 7);
+}
+
 BOOST_AUTO_TEST_SUITE_END()

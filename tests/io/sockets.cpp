@@ -225,6 +225,18 @@ BOOST_AUTO_TEST_CASE(a_queue_past_its_limit_closes_the_connection_and_is_reporte
   BOOST_TEST(reports.text.find("queued") == reports.text.rfind("queued"));
 }
 
+BOOST_AUTO_TEST_CASE(what_the_peer_sent_before_a_write_failed_can_still_be_read) {
+  rondo::run([]() -> Task<> {
+    const auto listener = rondo::net::listen(0);
+    auto client = test::plain_client(listener);
+    const auto socket = co_await listener.accept();
+    client.send(boost::asio::buffer(std::string_view("over quota\n")));
+    client.close();
+    while (socket.is_open()) co_await socket.write("more").settled();
+    co_await test::gives(socket.read_line(), "over quota");
+  });
+}
+
 BOOST_AUTO_TEST_CASE(a_reset_under_writes_that_nobody_awaits_is_printed_and_ends_nothing) {
   for (const bool has_listener : {false, true}) {
     std::string heard = "none";

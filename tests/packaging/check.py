@@ -26,7 +26,7 @@ REFUSALS = {
 }
 GCC_12_REFUSALS = {
     **dict.fromkeys(["TEMPORARY_CLOSURE", "TEMPORARY_CLOSURE_IN_CHAIN", "SENT_AGGREGATE", "POSTED_AGGREGATE",
-                     "RESOLVED_AGGREGATE", "LOCAL_AGGREGATE"], "Name the result first"),
+                     "SENT_CLOSURE", "LOCAL_AGGREGATE"], "Name the result first"),
     **dict.fromkeys(["YIELDED_AGGREGATE", "FAILED_AGGREGATE"], "give the struct a constructor"),
 }
 

@@ -34,8 +34,9 @@ Task<> mistakes(Promise<int> promise, std::string text, rondo::Channel<Job>& cha
   co_await channel.send({"name"});
 #elif defined(POSTED_AGGREGATE)
   co_await worker.post_message(Job{"name"});
-#elif defined(RESOLVED_AGGREGATE)
-  co_await Task<Job>::resolve(Job{"name"});
+#elif defined(SENT_CLOSURE)
+  rondo::Channel<std::function<void()> > work(1);
+  co_await work.send([text] {});
 #elif defined(LOCAL_AGGREGATE)
   co_await local.run(Job{"name"}, [] { return Task<>::resolve(); });
 #elif defined(FAILED_AGGREGATE)
@@ -45,6 +46,9 @@ Task<> mistakes(Promise<int> promise, std::string text, rondo::Channel<Job>& cha
 #endif
   // What the messages advise.
   auto sent = channel.send(Job{"name"});
+  const Job job{"name"};
+  co_await channel.send(job);
+  co_await worker.post_message(job);
   co_await sent;
   auto named = promise.then([text] { return 0; });
   named = named.then([](int value) { return value; });

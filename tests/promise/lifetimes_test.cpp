@@ -137,6 +137,31 @@ BOOST_AUTO_TEST_CASE(handles_may_outlive_their_loop_and_die_on_any_threads) {
   expect(token.use_count(), 1);
 }
 
+RONDO_TEST_CASE(a_coroutine_goes_on_if_it_catches_what_a_destructor_throws_during_co_return) {
+  struct Commit {
+    ~Commit() noexcept(false) { throw std::runtime_error("commit"); }  // NOLINT(*-exception-escape)
+  };
+  const auto save = []() -> Task<std::string> {
+    co_await rondo::delay(1ms);
+    try {
+      const Commit commit;
+      co_return std::string(100, 'x');
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
+    }
+    co_await Promise<>::resolve();
+    co_return "recovered";
+  };
+  expect(co_await outcome(save()), "recovered");
+}
+
+RONDO_TEST_CASE(errors_that_are_pointers_stay_apart) {
+  const auto first = co_await Promise<>::reject(static_cast<const char*>("a")).settled();
+  const auto second = co_await Promise<>::reject(static_cast<const char*>("b")).settled();
+  const auto* const text = first.error_as<const char*>();
+  expect(std::string(*second.error_as<const char*>()), "b");
+  expect(std::string(*text), "a");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 // Each of these would overflow the stack if it recursed.

@@ -151,7 +151,8 @@ RONDO_TEST_CASE(a_task_carries_move_only_values_through_every_step) {
                    .then([](Box box) { return after(1ms, std::move(box)); })
                    .catch_([] { return Box(); })
                    .finally([] {});
-  auto [box, more] = co_await rondo::all(chain, after(1ms, std::vector<Box>(2)));
+  auto both = co_await rondo::all(chain, after(1ms, std::vector<Box>(2)));
+  auto& [box, more] = both;
   expect(*box, 1);
   expect(more.size(), 2U);
   auto pending = Task<Box>::with_resolvers();

@@ -136,6 +136,37 @@ BOOST_AUTO_TEST_CASE(handlers_that_are_posted_during_teardown_are_all_destroyed)
   expect(token.use_count(), 1);
 }
 
+BOOST_AUTO_TEST_CASE(teardown_may_wait_for_a_thread_that_goes_on_posting) {
+  const auto token = std::make_shared<int>();
+  rondo::run([&]() -> Task<> {
+    const std::jthread other(
+        [&, executor = rondo::EventLoop::current().executor()](const std::stop_token& stop) {
+          while (!stop.stop_requested()) std::this_thread::yield();
+          executor.execute([token] {});
+        });
+    rondo::EventLoop::current().stop();
+    co_await rondo::delay(1h);
+  });
+  expect(token.use_count(), 1);
+}
+
+BOOST_AUTO_TEST_CASE(two_loops_may_inspect_each_other_at_once) {
+  std::array<rondo::EventLoop, 2> loops;
+  std::latch both_are_inside(2);
+  std::atomic<int> seen = 0;
+  const auto run = [&](std::size_t own) {
+    loops.at(own).run([&] {
+      const Task<> waiting = after(1ms, 0).then([] {});
+      both_are_inside.arrive_and_wait();
+      seen += loops.at(1 - own).dump_tasks().empty() ? 0 : 1;
+    });
+  };
+  std::jthread other(run, 1);
+  run(0);
+  other.join();
+  BOOST_TEST(seen >= 1);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(message_channel)

@@ -22,16 +22,11 @@ namespace detail {
 class Frames final : public Job {
  public:
   Frames() noexcept : Job(nullptr), loop_(Phases::of(*current_scheduler)) { info.time = loop_.clock.now(); }
-  ~Frames() {
-    running_.append(waiting_);
-    while (Job* callback = running_.pop_front()) callback->discard();
-  }
 
   static Frames& of(const char* caller) { return current<LoopCore>(caller).local<Frames>(); }
 
   FrameInfo info;
   std::function<void(const FrameInfo&)> render_hook;
-  TimePoint::duration period = std::chrono::duration_cast<TimePoint::duration>(std::chrono::seconds(1)) / 60;
 
   void add(TimerJob& callback) noexcept {
     loop_.start_immediate(callback, waiting_, Queue::frame);
@@ -44,34 +39,44 @@ class Frames final : public Job {
       is_requested_ = false;
       return loop_.request_frame(nullptr);
     }
-    if (!is_requested_) request(latest_grid_point() + period);
+    if (!is_requested_) request(latest_grid_point() + period_);
+  }
+
+  void set_period(TimePoint::duration period) noexcept {
+    period_ = period;
+    is_requested_ = false;
+    update_request();
   }
 
   void run(Scheduler& /*scheduler*/) override {
     const TimePoint time = std::max(due_, latest_grid_point());
-    info = {time, info.rendered + 1, info.dropped + static_cast<std::uint64_t>((time - due_) / period)};
+    info = {time, info.rendered + 1, info.dropped + static_cast<std::uint64_t>((time - due_) / period_)};
     running_.append(waiting_);
     is_in_frame_ = true;
     // Counted from this frame, not from the present, so that an overlong frame shows as dropped ones.
     const ScopeExit ask_for_next([this] {
       is_in_frame_ = is_requested_ = false;
-      if (!waiting_.empty() || !running_.empty()) request(info.time + period);
+      if (!waiting_.empty() || !running_.empty()) request(info.time + period_);
     });
-    while (Job* callback = running_.pop_front()) {
-      loop_.run_job(*callback, Queue::frame);
+    while (!running_.empty() && !loop_.is_stopping) {
+      loop_.run_job(*running_.pop_front(), Queue::frame);
       loop_.checkpoint();
     }
-    if (!render_hook) return;
+    if (!render_hook || !running_.empty()) return;
     loop_.run_callback(nullptr, Queue::frame, [this] { decltype(render_hook){render_hook}(info); });
     loop_.checkpoint();
   }
 
-  void discard() noexcept override {}
+  void discard() noexcept override {
+    is_requested_ = false;
+    running_.append(waiting_);
+    while (Job* callback = running_.pop_front()) callback->discard();
+  }
 
  private:
   TimePoint latest_grid_point() const noexcept {
     const TimePoint now = loop_.clock.now();
-    return now - (now - info.time) % period;
+    return now - (now - info.time) % period_;
   }
 
   void request(TimePoint due) noexcept {
@@ -82,6 +87,7 @@ class Frames final : public Job {
   Phases& loop_;
   List<Job> waiting_;
   List<Job> running_;
+  TimePoint::duration period_ = std::chrono::duration_cast<TimePoint::duration>(std::chrono::seconds(1)) / 60;
   TimePoint due_;
   bool is_requested_ = false;
   bool is_in_frame_ = false;
@@ -136,8 +142,8 @@ void on_render(F&& hook) {
 inline void set_frame_rate(double hertz) {
   if (!(hertz >= 0.001 && hertz <= 1000))
     detail::misuse("set_frame_rate() takes from 0.001 to 1000 frames a second");
-  detail::Frames::of("set_frame_rate()").period =
-      std::chrono::duration_cast<TimePoint::duration>(std::chrono::duration<double>(1 / hertz));
+  detail::Frames::of("set_frame_rate()")
+      .set_period(std::chrono::duration_cast<TimePoint::duration>(std::chrono::duration<double>(1 / hertz)));
 }
 
 /// The current loop's latest frame.

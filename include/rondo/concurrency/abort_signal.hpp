@@ -17,7 +17,8 @@ class AbortSignal {
   AbortSignal(const AbortSignal&) = default;  // and no moves, so that a signal is never empty
   AbortSignal& operator=(const AbortSignal&) = default;
 
-  /// A signal that is aborted with a `TimeoutError` after `limit`. Its timer goes with its last copy.
+  /// A signal that is aborted with a `TimeoutError` after `limit`. Its timer goes with its last copy, if
+  /// that is destroyed on the loop.
   static AbortSignal timeout(Delay limit, detail::Where where = detail::Where::current()) {
     const AbortSignal signal;
     const auto fire = [cause = detail::Cause(signal.state_), limit] {
@@ -73,7 +74,8 @@ class AbortSignal {
   }
 
   /// Calls `listener(reason)`, or `listener()`, when the signal is aborted; at once if it has been.
-  /// A listener keeps the signal alive. What a listener throws is reported as an unhandled rejection.
+  /// A listener keeps the signal alive. What it throws is reported as an unhandled rejection, unless it
+  /// is called at once.
   template <class F>
     requires Callback<F, const std::exception_ptr&> || Callback<F>
   Subscription on_abort(F&& listener) const {

@@ -72,15 +72,15 @@ class AsyncLocal {
   AsyncLocal& operator=(const AsyncLocal&) = delete;
 
   /// Calls `callable(args...)` and returns its result. It, and all that it schedules, sees `value`.
-  template <std::convertible_to<T> V = T, class F, class... Args>
+  template <class F, class... Args>
     requires Callback<F, std::decay_t<Args>...>
-  auto run(V&& value, F&& callable, Args&&... args) const {
+  auto run(T value, F&& callable, Args&&... args) const {
     auto& realm = detail::current<detail::Realm>("AsyncLocal::run()");
     const detail::ContextScope scope(
         realm, detail::Ref<detail::Context>(
-                   new detail::Locals(realm.context, key_, std::make_shared<const T>(std::forward<V>(value)))));
+                   new detail::Locals(realm.context, key_, std::make_shared<const T>(std::move(value)))));
     if constexpr (Thenable<detail::ResultOf<F, std::decay_t<Args>...>>) {
-      return detail::mark_for<detail::AsValue<V>, F, Args...>(
+      return detail::mark_for<detail::AsValue<T>, F, Args...>(
           detail::invoke_kept(realm, std::forward<F>(callable), std::forward<Args>(args)...));
     } else {
       return std::invoke(callable, std::forward<Args>(args)...);
@@ -101,8 +101,9 @@ template <class F>
   requires std::move_constructible<std::decay_t<F>>
 auto bind_context(F&& callback) {
   detail::Ref context(detail::current<detail::Scheduler>("bind_context()").context);
-  return [context = std::move(context), callback = std::forward<F>(callback)]<class... Args>(
-             Args&&... args) mutable -> std::invoke_result_t<std::decay_t<F>&, Args...> {
+  return [context = std::move(context),
+          callback = detail::SharedCallable<std::decay_t<F>>(std::forward<F>(callback))]<class... Args>(
+             Args&&... args) -> std::invoke_result_t<std::decay_t<F>&, Args...> {
     const detail::ContextScope scope(detail::current<detail::Scheduler>("a callback from bind_context()"),
                                      context);
     return std::invoke(callback, std::forward<Args>(args)...);

@@ -21,9 +21,14 @@ class Channel {
 
   /// Fulfilled once the channel has taken the item. Items keep the order of the calls, awaited or not.
   /// Fails with `ClosedError` after `close`. If it is aborted first, the item is not sent.
-  template <std::convertible_to<T> V = T>
+  Task<> send(T item)
+    requires(!detail::OwningValue<T, T>)
+  {
+    return send_owned(std::move(item));
+  }
+  template <detail::GuardedValue<T> V = T>
   auto send(V&& item) {
-    return detail::mark_for<detail::AsValue<V>>(send_owned(std::forward<V>(item)));
+    return detail::mark_for<V>(send_owned(T(std::forward<V>(item))));
   }
 
   /// Sends `item` if that needs no waiting. Otherwise, or if the channel is closed, leaves it untouched.
@@ -55,7 +60,7 @@ class Channel {
   std::size_t capacity() const noexcept { return core_->capacity; }
 
  private:
-  Task<> send_owned(T item) {
+  Task<> send_owned(T&& item) {
     auto& realm = detail::current<detail::Realm>("send()");
     if (core_->is_closed) return Task<>::reject(ClosedError("the channel is closed"));
     Task<> sent = Task<>::resolve();  // made first, so that running out of memory sends nothing

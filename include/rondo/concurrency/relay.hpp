@@ -31,11 +31,15 @@ class Relay final : public PooledState<Relay<T, Guard>, T>, public Waiter {
 
   // A value that nobody took returns to the inner Task, so that a channel gets its item back.
   ~Relay() {
-    if constexpr (std::is_nothrow_move_constructible_v<T>) {
+    if constexpr (!std::is_void_v<T>) {
       if (!this->is_fulfilled() || this->flags.taken) return;
-      std::destroy_at(std::addressof(inner_->value));
-      inner_->emplace(std::move(this->value));
-      inner_->flags.taken = false;
+      try {
+        inner_->destroy_value();
+        inner_->emplace(std::move(this->value));
+        inner_->flags.taken = false;
+      } catch (...) {
+        Scheduler::print({std::current_exception(), {}});
+      }
     }
   }
 

@@ -184,9 +184,9 @@ class AttachedProbe {
  public:
   template <class... Args>
   explicit AttachedProbe(const EventLoop& loop, Args&&... args)
-      : core_(loop.executor().core().weak_from_this()),
+      : core_(loop.executor().core().shared_from_this()),
         probe_(std::make_shared<P>(std::forward<Args>(args)...)) {
-    Probes::attach(*core_.lock(), probe_);
+    Probes::attach(*core_, probe_);
   }
   AttachedProbe(const AttachedProbe&) = delete;
   AttachedProbe& operator=(const AttachedProbe&) = delete;
@@ -199,16 +199,13 @@ class AttachedProbe {
   /// Gives what `use(probe)` returns. No other thread runs the loop meanwhile.
   template <class Use>
   auto with_loop_held(Use use) const {
-    const LoopCore::Pointer core = core_.lock();
-    if (!core) return use(*probe_);
-    const LoopCore::Scope scope(*core);
-    return use(*probe_);
+    return core_->inspect([&] { return use(*probe_); });
   }
 
   P& get() const noexcept { return *probe_; }
 
  private:
-  std::weak_ptr<LoopCore> core_;
+  LoopCore::Pointer core_;
   std::shared_ptr<P> probe_;
 };
 

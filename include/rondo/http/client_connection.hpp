@@ -44,9 +44,12 @@ class ClientConnection {
     SSL* const ssl = tls_.emplace(socket_, context).native_handle();
     X509_VERIFY_PARAM* const checks = ::SSL_get0_param(ssl);
     ::X509_VERIFY_PARAM_set_hostflags(checks, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    const char* const host = route.host.c_str();
+    // Certificates and server names have no dot at the end.
+    const std::string name = route.host.substr(0, route.host.find_last_not_of('.') + 1);
+    const char* const host = name.c_str();
     if (::X509_VERIFY_PARAM_set1_ip_asc(checks, host) != 1 &&
-        (::X509_VERIFY_PARAM_set1_host(checks, host, 0) != 1 || SSL_set_tlsext_host_name(ssl, host) != 1)) {
+        (name.empty() || ::X509_VERIFY_PARAM_set1_host(checks, host, 0) != 1 ||
+         SSL_set_tlsext_host_name(ssl, host) != 1)) {
       throw boost::system::system_error(boost::asio::error::invalid_argument, "TLS cannot use this host name");
     }
     tls_->set_verify_mode(route.verifies ? boost::asio::ssl::verify_peer : boost::asio::ssl::verify_none);
@@ -108,7 +111,8 @@ class ClientConnection {
         throw boost::system::system_error(HttpError::bad_status);
       if (response.status < 200) continue;
       ErrorCode ignored;
-      if (!is_sent_ && !response.ok()) socket_.close(ignored);  // the rest of the request is not wanted
+      const bool wants_rest = response.ok() && reader_.parser().keep_alive();
+      if (!is_sent_ && !wants_rest) socket_.close(ignored);
       co_return std::move(response);
     }
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/beast/http/rfc7230.hpp>
+#include <charconv>
 #include <rondo/concurrency/with_timeout.hpp>
 #include <rondo/http/client_pool.hpp>
 
@@ -100,12 +102,16 @@ class Fetch {
     if (host.empty() || host.find('%') != std::string_view::npos) {
       throw std::invalid_argument("the URL needs a host, with no percent-encoding");
     }
-    if (!url.port().empty() && url.port_number() == 0) {
+    const std::uint16_t usual_port = is_secure ? 443 : 80;
+    std::uint16_t port = usual_port;
+    // Boost.URL's port_number() lets some overflows wrap.
+    const std::string_view digits = url.port();
+    if (!digits.empty() &&
+        (std::from_chars(digits.begin(), digits.end(), port).ec != std::errc() || port == 0)) {
       throw std::invalid_argument("the URL's port must be from 1 to 65535");
     }
-    const std::uint16_t usual_port = is_secure ? 443 : 80;
     route_.is_secure = is_secure;
-    route_.port = url.port().empty() ? usual_port : url.port_number();
+    route_.port = port;
     url.normalize_authority();  // which puts the host in lower case
     if (route_.port == usual_port) url.remove_port();
     route_.host = url.encoded_host_address();
@@ -151,6 +157,12 @@ class Fetch {
     return append_if_short(out, request_.body);
   }
 
+  bool asks_to_close() const {
+    return std::ranges::any_of(request_.headers.get_all("connection"), [](std::string_view value) {
+      return boost::beast::http::token_list(value).exists("close");
+    });
+  }
+
   bool is_idempotent() const noexcept {
     const std::string& method = request_.method;
     return method == "GET" || method == "HEAD" || method == "PUT" || method == "DELETE" || method == "OPTIONS";
@@ -168,7 +180,7 @@ class Fetch {
       if (!is_reused) connection = co_await pool.open(route_);
       try {
         http::Response response = co_await connection->exchange(head, body, request_.method == "HEAD", limits_);
-        pool.keep(std::move(connection));
+        if (!asks_to_close()) pool.keep(std::move(connection));
         co_return std::move(response);
       } catch (const boost::system::system_error&) {
         // The server may have closed an idle connection just as the request set out.

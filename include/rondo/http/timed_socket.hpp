@@ -63,8 +63,11 @@ class TimedSocket {
       expire_after(patience);
       const Transfer sent =
           co_await socket_.async_write_some(buffers(head, body), boost::asio::as_tuple(use_task));
-      if (std::get<0>(sent)) break;
-      if (advance(head, body, std::get<1>(sent))) co_return true;
+      const std::size_t left = head.size() + body.size();
+      // The system announces room only when there is a lot, so a slow peer is told from a stuck one by trying.
+      if (is_expired_ && std::get<0>(sent) ? try_send(head, body) : advance(head, body, std::get<1>(sent)))
+        co_return true;
+      if (std::get<0>(sent) && head.size() + body.size() == left) break;
     }
     socket_.set_option(Socket::linger(true, 0),
                        ignored_);  // or the system would go on holding the unsent bytes

@@ -38,12 +38,16 @@ inline boost::urls::url parse_url(std::string_view text) {
   if (std::ranges::any_of(text, is_control)) {
     throw std::invalid_argument("the URL holds CR, LF or another control character");
   }
-  text = text.substr(0, text.find('#'));
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  text = text.substr(0, std::min(text.find('#'), text.find_last_not_of(' ') + 1));
   const std::size_t slash = std::min(text.find_first_of("/?"), text.size());
   const bool has_host = text.substr(slash).starts_with("//") && (slash == 0 || text[slash - 1] == ':');
   const std::size_t path = has_host ? std::min(text.find_first_of("/?", slash + 2), text.size()) : 0;
   const std::string escaped = std::string(text.substr(0, path)) + escape_path_and_query(text.substr(path));
-  const auto parsed = boost::urls::parse_uri_reference(escaped);
+  auto parsed = boost::urls::parse_uri_reference(escaped);
+  // As in a browser, a link such as 12:30.html is a path, since it can have no scheme.
+  const std::string as_path = parsed || has_host ? "" : "./" + escaped;
+  if (!as_path.empty()) parsed = boost::urls::parse_uri_reference(as_path);
   if (!parsed) throw std::invalid_argument("the URL is malformed");
   return *parsed;
 }

@@ -60,6 +60,7 @@ class MessageReader {
   ErrorCode parse(Message& out) {
     // Some clients send an empty line after a body.
     while (is_request && !parser_->got_some() && unparsed().starts_with("\r\n")) buffer_.consume(2);
+    if (is_request && !parser_->got_some() && unparsed() == "\r") return {};
     while (!parser_->is_done() && has_unparsed_bytes() && !is_at_bare_last_chunk()) {
       const bool is_in_header = !parser_->is_header_done();
       ErrorCode error;
@@ -107,11 +108,14 @@ class MessageReader {
                           message.version() < 11)) {
       return HttpError::bad_transfer_encoding;
     }
+    // Beast keeps a target or a reason among the fields, where it would reach another message's first line.
     if constexpr (is_request) {
       out.method.assign(message.method_string());
       out.url.assign(message.target());
+      message.target({});
     } else {
       out.status = static_cast<int>(message.result_int());
+      message.reason({});
     }
     HeadersAccess::fields(out.headers) = std::move(static_cast<HttpFields&>(message));
     return {};

@@ -69,6 +69,8 @@ class Connection final : public Wire, public Link {
     Connection& connection;
   };
 
+  void on_broken() override { reader.salvage(); }
+
   void on_idle() noexcept override {
     const bool is_finished = is_disowned_ || (reader.has_seen_end() && writer.has_ended());
     if (is_finished && reader.is_idle() && writer.is_idle()) close(nullptr);

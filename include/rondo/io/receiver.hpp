@@ -38,6 +38,11 @@ class Receiver : private ReadPoller::Client {
     if (is_waiting_) wire.interrupt();
   }
 
+  /// The bytes last until the next call for any socket of the loop.
+  std::string_view receive_once(Wire::ErrorCode& error) noexcept {
+    return {poller_.scratch.data(), wire.socket->receive(poller_.scratch, error)};
+  }
+
   /// `bytes` is empty if nothing was there after all.
   virtual void on_received(std::string_view bytes) = 0;
   virtual void on_end() noexcept = 0;
@@ -51,10 +56,10 @@ class Receiver : private ReadPoller::Client {
 
   void receive() {
     Wire::ErrorCode error;
-    const std::size_t size = wire.socket->receive(poller_.scratch, error);
-    may_have_bytes = size == poller_.scratch.size() || (size != 0 && !trusts_short_reads);
+    const std::string_view bytes = receive_once(error);
+    may_have_bytes = bytes.size() == poller_.scratch.size() || (!bytes.empty() && !trusts_short_reads);
     if (error && error != boost::asio::error::would_block) return wire.fail(error, "read from");
-    size == 0 && !error ? on_end() : on_received({poller_.scratch.data(), size});
+    bytes.empty() && !error ? on_end() : on_received(bytes);
   }
 
   ReadPoller& poller_;

@@ -42,6 +42,12 @@ class SocketReader final : public Receiver {
     wire.on_idle();
   }
 
+  /// Keeps what the system still holds of a broken connection, which may be the peer's reason for breaking it.
+  void salvage() {
+    Wire::ErrorCode error;
+    for (std::string_view bytes; !(bytes = receive_once(error)).empty();) input_.append(bytes);
+  }
+
   void abandon() noexcept {
     while (Read* wait = reads_.pop_front()) wait->release();
   }

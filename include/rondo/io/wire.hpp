@@ -51,6 +51,7 @@ class Wire : public std::enable_shared_from_this<Wire> {
   }
 
   void fail(const ErrorCode& code, const char* action) {
+    on_broken();
     const std::string peer =
         remote_endpoint.port() == 0 ? "a peer that left before it was accepted" : text_of(remote_endpoint);
     close(std::make_exception_ptr(boost::system::system_error(code.value(), code.category(),
@@ -67,6 +68,9 @@ class Wire : public std::enable_shared_from_this<Wire> {
   }
 
   virtual void close(std::exception_ptr reason) noexcept = 0;
+
+  /// The system has given the connection up, and it is about to be closed.
+  virtual void on_broken() = 0;
 
   /// A direction has nothing left to do.
   virtual void on_idle() noexcept = 0;

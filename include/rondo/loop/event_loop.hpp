@@ -94,7 +94,7 @@ class EventLoop {
   /// Aborts every coroutine of the loop, waits until all have finished, and then stops it.
   /// An owned loop that is not running is run here to that end. Otherwise this returns at once.
   void shutdown() {
-    detail::post_shutdown(executor(), std::monostate());
+    detail::start_shutdown(executor(), nullptr);
     if (core_->host.is_owned() && !detail::current_scheduler && std::this_thread::get_id() == runner_ &&
         !is_running_) {
       run();
@@ -106,15 +106,15 @@ class EventLoop {
   template <boost::asio::completion_token_for<void()> Token>
   auto shutdown(Token&& token) const {
     const auto start = [](auto handler, const LoopExecutor& executor) {
-      detail::post_shutdown(executor, detail::CompleteOnExit(std::move(handler)));
+      detail::start_shutdown(executor,
+                             std::make_shared<detail::CompleteOnExit<decltype(handler)>>(std::move(handler)));
     };
     return boost::asio::async_initiate<Token, void()>(start, token, executor());
   }
 
   /// The suspended coroutines as a tree, a line each, with where each one waits.
   std::string dump_tasks() const {
-    const detail::LoopCore::Scope scope(*core_);
-    return core_->describe_tasks(std::numeric_limits<std::size_t>::max());
+    return core_->inspect([this] { return core_->describe_tasks(std::numeric_limits<std::size_t>::max()); });
   }
 
  private:

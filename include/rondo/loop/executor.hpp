@@ -34,19 +34,18 @@ class LoopExecutor {
   void execute(F&& function) const {
     using Function = std::decay_t<F>;
     const std::uint64_t id = traits_ >> id_shift;
-    if (core_->is_retired()) [[unlikely]] {
-      // A thread in another loop has none of this one's handles, and must not wait for a second loop's mutex.
-      std::optional<detail::LoopCore::Scope> scope;
-      if (!detail::current_scheduler) scope.emplace(*core_);
-      return static_cast<void>(Function(std::forward<F>(function)));
-    }
+    if (core_->is_retired()) [[unlikely]]
+      return core_->drop<Function>(std::forward<F>(function));
     if (!has(never_blocks) && running_in_this_thread()) {
       Function(std::forward<F>(function))();
       return core_->operations.after_step_of(id);
     }
     Handler<Function> handler{core_, std::forward<F>(function), id};
-    if (has(never_blocks) || detail::current_scheduler) return core_->host.post(std::move(handler));
-    core_->host.dispatch(std::move(handler));
+    const bool is_taken = has(never_blocks) || detail::current_scheduler
+                              ? core_->host.post(std::move(handler))
+                              : core_->host.dispatch(std::move(handler));
+    if (!is_taken) [[unlikely]]
+      core_->drop(std::move(handler.function));  // NOLINT(*-use-after-move): it was left untouched
   }
 
   /// Whether this thread is in one of the loop's handlers.

@@ -28,32 +28,40 @@ class Host {
   bool is_owned() const noexcept { return owned_ != nullptr; }
   boost::asio::io_context& io() const noexcept { return io_; }
 
+  // These three return false, and leave `handler` untouched, if an owned host has discarded its handlers.
+
   template <class F>
-  void post(F&& handler) const {
+  bool post(F&& handler) const {
     if (!strand_) return post_to_io(std::forward<F>(handler));
     strand_->posting.execute(std::forward<F>(handler));
+    return true;
   }
 
   /// Runs `handler` now if this thread may, and otherwise posts it.
   template <class F>
-  void dispatch(F&& handler) const {
-    if (strand_) return strand_->dispatching.execute(std::forward<F>(handler));
+  bool dispatch(F&& handler) const {
+    if (strand_) {
+      strand_->dispatching.execute(std::forward<F>(handler));
+      return true;
+    }
     if (!io_.get_executor().running_in_this_thread()) return post_to_io(std::forward<F>(handler));
     std::forward<F>(handler)();
+    return true;
   }
 
   /// Posts behind the completions that Asio has already queued, even if the loop lives on a strand.
   template <class F>
-  void post_to_io(F&& handler) const {
+  bool post_to_io(F&& handler) const {
     // Discarding handlers must not overlap with a post from another thread, and a later one would never go.
     const bool is_from_outside = owned_ && !io_.get_executor().running_in_this_thread();
     if (is_from_outside) ++outside_posts_;
     const ScopeExit posted([&] {
       if (is_from_outside) --outside_posts_;
     });
-    if (is_from_outside && has_discarded_) return;
+    if (is_from_outside && has_discarded_) return false;
     boost::asio::require(io_.get_executor(), boost::asio::execution::blocking.never)
         .execute(std::forward<F>(handler));
+    return true;
   }
 
   void add_work() const noexcept {

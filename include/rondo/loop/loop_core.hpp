@@ -41,10 +41,11 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     RONDO_HOT ~Scope() {
-      if (core_.wants_teardown_ && core_.scope_depth_ == 1) [[unlikely]]
-        core_.advance_teardown();
-      --core_.scope_depth_;
-      core_.mutex_.unlock();
+      if (core_.wants_teardown_ && core_.scope_depth_ == 1) [[unlikely]] {
+        core_.advance_teardown_and_leave();
+      } else {
+        core_.leave();
+      }
       current_scheduler = outer_;
     }
 
@@ -83,6 +84,25 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
     core.finish_handler(self, operation_id);
   }
 
+  /// Has a handler that came too late destroyed by whoever has the loop, since it may own the loop's handles.
+  /// It never waits for the mutex, whose holder may be waiting for this thread.
+  template <class F>
+  void drop(F handler) {
+    if (current_scheduler == this) return;
+    hand_in(Dropped(new F(std::move(handler)), [](void* erased) { delete static_cast<F*>(erased); }));
+  }
+
+  /// Gives what `look()` returns, with no other thread at work in the loop meanwhile.
+  template <class Look>
+  auto inspect(Look look) {
+    if (!current_scheduler || current_scheduler == this) {
+      const Scope scope(*this);
+      return look();
+    }
+    const Visit visit(*this);
+    return look();
+  }
+
   /// Has the loop look at its queues, after they were changed outside its handlers.
   RONDO_DECL void wake();
 
@@ -115,6 +135,27 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
 
  private:
   struct Errand;
+  using Dropped = std::unique_ptr<void, void (*)(void*)>;
+
+  /// Holds a loop still for a thread that is in another one. Two loops may visit each other at once, so a
+  /// visitor never blocks on the mutex, and a loop whose thread waits to visit counts as held.
+  class Visit {
+   public:
+    RONDO_DECL explicit Visit(LoopCore& core);
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+
+   private:
+    RONDO_VISIBLE static inline constinit std::mutex visits;
+
+    std::unique_lock<std::mutex> only_visit_{visits};
+    std::optional<Scope> scope_;
+  };
+
+  RONDO_HOT void leave() noexcept {
+    --scope_depth_;
+    mutex_.unlock();
+  }
 
   RONDO_DECL void finish_handler(Pointer& self, std::uint64_t operation_id);
   RONDO_DECL void schedule_next(Pointer& self);
@@ -123,7 +164,10 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
   RONDO_DECL void run_simulated();
   RONDO_DECL bool jump_to_next_timer(bool is_out_of_work);
 
+  RONDO_DECL void hand_in(Dropped handler);
+  RONDO_DECL void advance_teardown_and_leave() noexcept;
   RONDO_DECL void advance_teardown() noexcept;
+  RONDO_DECL void discard_dropped() noexcept;
   RONDO_DECL void cancel_everything() noexcept;
   RONDO_DECL void cancel_later() noexcept;
   RONDO_DECL bool discard_jobs() noexcept;
@@ -132,12 +176,15 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
   std::unique_ptr<Alarm> alarm_;
   std::vector<std::pair<const std::type_info*, std::shared_ptr<void>>> locals_;
   std::recursive_mutex mutex_;
+  std::mutex dropped_mutex_;
+  std::vector<Dropped> dropped_;
   std::atomic<bool> is_retired_ = false;
   int scope_depth_ = 0;
   int cancel_hops_ = 0;
   bool wants_teardown_ = false;
   bool is_turn_posted_ = false;
   bool holds_host_ = false;
+  bool is_waiting_to_visit_ = false;  // guarded by the visits' mutex
 };
 
 }  // namespace detail

@@ -43,6 +43,21 @@ RONDO_DECL LoopCore::LoopCore(LoopOptions options, boost::asio::io_context* io,
 
 RONDO_DECL LoopCore::~LoopCore() = default;
 
+RONDO_DECL LoopCore::Visit::Visit(LoopCore& core) {
+  LoopCore& own = of(*current_scheduler);
+  own.is_waiting_to_visit_ = true;
+  while (!core.is_waiting_to_visit_ && !scope_) {
+    if (const std::unique_lock lock(core.mutex_, std::try_to_lock); lock) {
+      scope_.emplace(core);
+    } else {
+      only_visit_.unlock();
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+      only_visit_.lock();
+    }
+  }
+  own.is_waiting_to_visit_ = false;
+}
+
 RONDO_DECL void LoopCore::wake() { host.post(Errand{shared_from_this(), Errand::Kind::wake}); }
 
 RONDO_DECL void LoopCore::run(void (*call)(void*), void* script) {
@@ -141,9 +156,28 @@ RONDO_DECL void LoopCore::cancel_operations() noexcept {
   Operations::cancel_all(operations.awaited);
 }
 
+RONDO_DECL void LoopCore::hand_in(Dropped handler) {
+  {
+    const std::lock_guard lock(dropped_mutex_);
+    dropped_.push_back(std::move(handler));
+  }
+  if (!mutex_.try_lock()) return;
+  const Scope scope(*this);
+  mutex_.unlock();
+}
+
 // Runs whenever the outermost scope of a closing loop ends.
-[[gnu::cold]] RONDO_DECL void LoopCore::advance_teardown() noexcept {
+[[gnu::cold]] RONDO_DECL void LoopCore::advance_teardown_and_leave() noexcept {
+  for (;;) {
+    advance_teardown();
+    const std::lock_guard lock(dropped_mutex_);  // so that a later `drop` finds the loop free
+    if (dropped_.empty()) return leave();
+  }
+}
+
+RONDO_DECL void LoopCore::advance_teardown() noexcept {
   if (!is_closed()) cancel_everything();
+  discard_dropped();
   if (!operations.awaited.empty()) return;
   while (discard_jobs() || discard_attachments()) {
   }
@@ -178,6 +212,12 @@ RONDO_DECL void LoopCore::cancel_later() noexcept {
     host.post_to_io(Errand{shared_from_this(), Errand::Kind::cancel});
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): they go with the host instead
   }
+}
+
+RONDO_DECL void LoopCore::discard_dropped() noexcept {
+  std::vector<Dropped> doomed;
+  const std::lock_guard lock(dropped_mutex_);
+  doomed.swap(dropped_);
 }
 
 RONDO_DECL bool LoopCore::discard_jobs() noexcept {

@@ -157,7 +157,7 @@ class Phases : public Realm {
       timers.erase(timers.last());
     }
     referenced_timers_ = 0;
-    frame_ = nullptr;
+    if (frame_) doomed.push_back(*std::exchange(frame_, nullptr));
   }
 
  private:

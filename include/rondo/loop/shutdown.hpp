@@ -7,12 +7,16 @@
 
 namespace rondo::detail {
 
-/// Aborts a loop's coroutines, waits until none is left, and stops the loop.
-/// `Done` is destroyed at that point, or at teardown if that comes first.
-template <class Done>
+/// Aborts a loop's coroutines, waits until none is left, and stops the loop. A loop has one.
 class Shutdown final : public Waiter {
  public:
-  explicit Shutdown(Done done) : Waiter(nullptr), done_(std::move(done)) {}
+  Shutdown() noexcept : Waiter(nullptr) {}
+
+  /// `done` is destroyed when the shutdown has ended, or at teardown if that comes first.
+  void start(LoopCore& loop, std::shared_ptr<void> done) {
+    done_.push_back(std::move(done));
+    if (done_.size() == 1) loop.queue_task(*this);
+  }
 
   void run(Scheduler& scheduler) override {
     LoopCore& loop = LoopCore::of(scheduler);
@@ -20,22 +24,19 @@ class Shutdown final : public Waiter {
     bool goes_on = false;
     const ScopeExit finish([&] {
       if (goes_on) return;
-      BlockPool::destroy(this);
+      std::exchange(done_, {});
       loop.stop();
     });
     while (!running_.empty() && !running_.back()->is_pending()) running_.pop_back();
-    if (running_.empty() && loop.microtasks.empty()) {
-      abort_all(loop);  // again, since clean-up may have started more
-      if (running_.empty()) return;
-    }
-    goes_on = true;
-    // Among microtasks, a Task may be on its way from one owner to the next.
-    running_.empty() ? loop.queue_task(*this) : loop.watch(*this, *running_.back());
+    // Among microtasks a Task may be on its way from one owner to the next, or clean-up about to start.
+    if (running_.empty() && loop.microtasks.empty()) abort_all(loop);
+    goes_on = !running_.empty() || !loop.microtasks.empty();
+    if (goes_on) running_.empty() ? loop.queue_task(*this) : loop.watch(*this, *running_.back());
   }
 
   void discard() noexcept override {
     take_source();
-    BlockPool::destroy(this);
+    running_.clear();
   }
 
  private:
@@ -62,7 +63,7 @@ class Shutdown final : public Waiter {
   }
 
   std::vector<Ref<StateBase>> running_;
-  Done done_;
+  std::vector<std::shared_ptr<void>> done_;
 };
 
 /// Completes an Asio handler when it is destroyed.
@@ -70,22 +71,18 @@ template <class Handler>
 class CompleteOnExit {
  public:
   explicit CompleteOnExit(Handler handler) : handler_(std::move(handler)) {}
-  CompleteOnExit(CompleteOnExit&& other) noexcept : handler_(std::move(other.handler_)) {
-    other.handler_.reset();
-  }
-  ~CompleteOnExit() {
-    if (handler_) boost::asio::dispatch(std::move(*handler_));
-  }
+  CompleteOnExit(const CompleteOnExit&) = delete;
+  CompleteOnExit& operator=(const CompleteOnExit&) = delete;
+  ~CompleteOnExit() { boost::asio::dispatch(std::move(handler_)); }
 
  private:
-  std::optional<Handler> handler_;
+  Handler handler_;
 };
 
-template <class Done>
-void post_shutdown(const LoopExecutor& executor, Done done) {
-  executor.require(boost::asio::execution::blocking.never).execute([done = std::move(done)]() mutable {
-    Scheduler& loop = *current_scheduler;
-    loop.queue_microtask(*loop.pool.create<Shutdown<Done>>(std::move(done)));
+inline void start_shutdown(const LoopExecutor& executor, std::shared_ptr<void> done) {
+  executor.execute([done = std::move(done)]() mutable {
+    LoopCore& loop = LoopCore::of(*current_scheduler);
+    loop.local<Shutdown>().start(loop, std::move(done));
   });
 }
 

@@ -143,7 +143,7 @@ class AwaitingFrame : public Frame {
 template <class E>
   requires std::copy_constructible<std::decay_t<E>>
 [[nodiscard]] detail::Fail fail(E&& error) {
-  detail::refuse_owning_aggregate<E>();
+  detail::refuse_owning_value<E>();
   return detail::Fail(detail::to_exception(std::forward<E>(error)));
 }
 

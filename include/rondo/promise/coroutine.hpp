@@ -70,7 +70,9 @@ class Returning : public CoroutineBase {
     if constexpr (ThenableOf<V, T>) {
       prepare_adoption(static_cast<State<T>&>(*state_), result);
     } else {
-      static_cast<State<T>*>(state_)->emplace(std::forward<V>(result));
+      auto& state = static_cast<State<T>&>(*state_);
+      state.destroy_value();  // of an earlier co_return that a destructor's exception undid
+      state.emplace(std::forward<V>(result));
       set_has_value(true);
     }
   }

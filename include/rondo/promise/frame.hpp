@@ -110,8 +110,8 @@ class Frame : public Waiter {
   }
 
   /// Whether `co_return` has stored the coroutine's value.
-  bool has_value() const noexcept { return wake_ == Wake::never; }
-  void set_has_value(bool has_value) noexcept { wake_ = has_value ? Wake::never : Wake::directly; }
+  bool has_value() const noexcept { return has_value_; }
+  void set_has_value(bool has_value) noexcept { has_value_ = has_value; }
 
   /// A generator is also resumed by `next()`, with its caller still on the stack.
   void set_steady(bool is_steady) noexcept { is_steady_ = is_steady; }
@@ -133,12 +133,7 @@ class Frame : public Waiter {
   StateBase* state_ = nullptr;
 
  private:
-  enum class Wake : std::uint8_t {
-    directly,
-    outcome,
-    abort,
-    never
-  };  // `directly`: with no count of an operand
+  enum class Wake : std::uint8_t { directly, outcome, abort };  // `directly`: with no count of an operand
 
   // What the queue has to do before it resumes the frame. Node 10 wraps the operand in a promise, which takes a
   // tick to subscribe to it and another to settle.
@@ -222,7 +217,8 @@ class Frame : public Waiter {
   };
   // One word, so that a new frame sets it with one store.
   Wake wake_ : 8 = Wake::directly;
-  std::uint8_t detour_ : 7 = 0;
+  std::uint8_t detour_ : 6 = 0;
+  bool has_value_ : 1 = false;
   bool is_steady_ : 1 = false;  // the queue resumed it, and it has not been aborted
   std::uint64_t birth_ : 48;
 };

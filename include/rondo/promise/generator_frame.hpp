@@ -186,7 +186,7 @@ class GeneratorFrame final : public AwaitingFrame {
       refuse_marked_operand<V>();
       return YieldHandle<is_task<V>>(*this, Access::state(yielded));
     } else {
-      refuse_owning_aggregate<V>();
+      refuse_owning_value<V, T>();
       core_->active().emplace(std::in_place, std::forward<V>(yielded));
       return YieldValue(*this);
     }

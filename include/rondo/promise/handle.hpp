@@ -50,14 +50,12 @@ class Handle : public HandleTag {
   }
 
   /// One that is already fulfilled with `value`.
-  template <std::convertible_to<Stored<T>> V = Stored<T>>
-    requires(!std::derived_from<std::remove_cvref_t<V>, Self>)
-  static auto resolve(V&& value) {
+  static Self resolve(Stored<T> value) {
     Realm& realm = current<Realm>("resolve()");
     auto state = realm.make<BareState<T>>(realm.pending_key, task);
-    state->emplace(std::forward<V>(value));
+    state->emplace(std::move(value));
     realm.fulfil(*state);
-    return mark_for<AsValue<V>>(make_handle<task>(std::move(state)));
+    return make_handle<task>(std::move(state));
   }
 
   /// `same` itself.
@@ -66,10 +64,10 @@ class Handle : public HandleTag {
   /// One that is already rejected with `error`: a `std::exception_ptr`, or any object that could be thrown.
   template <class E>
     requires std::copy_constructible<std::decay_t<E>>
-  static auto reject(E&& error) {
+  static Self reject(E&& error) {
     auto state = pending_state("reject()");
     Reject{*state}(std::forward<E>(error));
-    return mark_for<AsValue<E>>(make_handle<task>(std::move(state)));
+    return make_handle<task>(std::move(state));
   }
 
   /// A pending one, with the two functions that settle it.

@@ -74,11 +74,16 @@ class SharedCallable {
 
   template <class... Args>
     requires std::invocable<F&, Args...>
-  auto operator()(Args&&... args) const {
-    auto call = [callable = callable_]<class... Kept>(Kept&&... kept) {
-      return std::invoke(*callable, std::forward<Kept>(kept)...);
-    };
-    return invoke_kept(current<Realm>("a coroutine callback"), std::move(call), std::forward<Args>(args)...);
+  decltype(auto) operator()(Args&&... args) const {
+    if constexpr (Thenable<std::invoke_result_t<F&, Args...>>) {
+      auto call = [callable = callable_](std::decay_t<Args>&&... kept) {
+        return std::invoke(*callable, static_cast<Args&&>(kept)...);
+      };
+      return invoke_kept(current<Realm>("a coroutine callback"), std::move(call), std::forward<Args>(args)...);
+    } else {
+      const std::shared_ptr<F> alive = callable_;
+      return std::invoke(*alive, std::forward<Args>(args)...);
+    }
   }
 
  private:

@@ -31,6 +31,14 @@ concept OwningTemporary =
 template <class Arg>
 using AsValue = std::conditional_t<std::is_aggregate_v<Arg>, Arg, int>;
 
+/// `Arg` is such an aggregate, or a closure that is to become a `T`.
+template <class Arg, class T>
+concept OwningValue = OwningTemporary<Arg> && (std::is_aggregate_v<Arg> || !std::same_as<Arg, T>);
+
+/// A function that takes a `T` has a second overload for these arguments, which marks its result if need be.
+template <class Arg, class T>
+concept GuardedValue = (OwningValue<T, T> || OwningValue<Arg, T>) && std::convertible_to<Arg, T>;
+
 template <class Handle>
 class Marked;
 
@@ -94,12 +102,11 @@ constexpr void refuse_marked_operand() noexcept {
 }
 
 /// For a value that is awaited at once, so that there is no result to name.
-template <class Arg>
-constexpr void refuse_owning_aggregate() noexcept {
-  static_assert(
-      !OwningTemporary<AsValue<Arg>>,
-      "rondo: g++ 12 destroys a temporary struct with an owning member twice in co_yield or co_await. "
-      "Pass a named variable without std::move, or give the struct a constructor.");
+template <class Arg, class T = Arg>
+constexpr void refuse_owning_value() noexcept {
+  static_assert(!OwningValue<Arg, T>,
+                "rondo: g++ 12 destroys a temporary struct or lambda that owns something twice in co_yield or "
+                "co_await. Pass a named variable without std::move, or give the struct a constructor.");
 }
 
 }  // namespace rondo::detail

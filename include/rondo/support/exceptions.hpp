@@ -29,14 +29,15 @@ RONDO_HOT int exceptions_in_flight() noexcept {
 #endif
 }
 
-/// The exception object, if `catch (E&)` would catch it. It lives as long as `error`; but a pointer is caught
-/// as a converted copy, which lasts only until the next call.
+/// The exception object, if `catch (E&)` would catch it. It lives as long as `error`; but a pointer of
+/// another type is a converted copy, which lasts only until the next call.
 template <class E>
 E* exception_as(const std::exception_ptr& error) noexcept {
 #ifdef __GLIBCXX__
-  if constexpr (!std::is_pointer_v<E>) {
+  if (!std::is_pointer_v<E> || *error.__cxa_exception_type() == typeid(E)) {
     void* object = nullptr;
     std::memcpy(static_cast<void*>(&object), static_cast<const void*>(&error), sizeof object);
+    if constexpr (std::is_pointer_v<E>) return static_cast<E*>(object);
     return typeid(E).__do_catch(error.__cxa_exception_type(), &object, 1) ? static_cast<E*>(object) : nullptr;
   }
 #endif

@@ -27,10 +27,14 @@ class MessagePort {
 
   /// Moves `message` to the other end, where it arrives as a task of its own. Messages keep the order of the
   /// calls. The Task waits while the channel is full, and fails with `ClosedError` if either end is closed.
-  template <std::convertible_to<Out> V = Out>
+  Task<> post_message(Out message)
+    requires(!detail::OwningValue<Out, Out>)
+  {
+    return post_owned(std::move(message));
+  }
+  template <detail::GuardedValue<Out> V = Out>
   auto post_message(V&& message) {
-    auto& loop = enter("post_message()");
-    return detail::mark_for<detail::AsValue<V>>(core_->post(loop, std::forward<V>(message)));
+    return detail::mark_for<V>(post_owned(Out(std::forward<V>(message))));
   }
 
   /// Sends `message` if that needs no waiting. Otherwise, or if either end is closed, leaves it untouched.
@@ -77,6 +81,11 @@ class MessagePort {
   }
 
  private:
+  Task<> post_owned(Out&& message) {
+    auto& loop = enter("post_message()");
+    return core_->post(loop, std::move(message));
+  }
+
   RONDO_HOT detail::LoopCore& enter(const char* caller) const {
     if (!core_) detail::misuse(caller, " was used on an empty MessagePort: it was moved from");
     return core_->enter(caller);

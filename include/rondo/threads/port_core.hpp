@@ -33,7 +33,7 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
     return true;
   }
 
-  Task<> post(Realm& realm, Out message) {
+  Task<> post(Realm& realm, Out&& message) {
     Task<> sent = Task<>::resolve();  // made first, so that running out of memory sends nothing
     if (try_post(message)) return sent;
     if (refuses_messages_) return Task<>::reject(ClosedError("the message port is closed"));
@@ -90,6 +90,8 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
     if (is_linked()) unlink();
     senders_.fail_all("the message port is closed");
     end_input();
+    while (inbox_ && inbox_->try_receive()) {
+    }
     is_peer_remote_ = false;
     update_hold();
     if (is_outside && !home->is_closed()) home->wake();

@@ -119,7 +119,12 @@ class Worker {
   }
 
   /// See `MessagePort`.
-  template <std::convertible_to<In> V = In>
+  Task<> post_message(In message)
+    requires(!detail::OwningValue<In, In>)
+  {
+    return port_.post_message(std::move(message));
+  }
+  template <detail::GuardedValue<In> V = In>
   auto post_message(V&& message) {
     return port_.post_message(std::forward<V>(message));
   }
