@@ -26,6 +26,7 @@ else
   (
     use_current_gcc
     run_suites debug support promise loop interop concurrency
+    run_suites asan allocation
     build debug job_queue # which needs this Boost
     check debug --tests-regex sample.job_queue
   )

@@ -95,10 +95,15 @@ class Returning<void> : public CoroutineBase {
 template <bool task, class T>
 class Coroutine final : public Returning<T> {
  public:
-  RONDO_HOT Coroutine() : Coroutine(current<Realm>("a rondo coroutine"), Access()) {}
+  RONDO_HOT Coroutine() : Returning<T>(current<Realm>("a rondo coroutine")) {}
 
-  RONDO_HOT HandleOf<task, T> get_return_object() noexcept {
-    return Access::wrap<task>(Ref<State<T>>::adopt(static_cast<State<T>*>(this->state_)));
+  // The state is made here, since GCC 15.3 leaks the frame if the constructor throws.
+  RONDO_HOT HandleOf<task, T> get_return_object() {
+    Realm& realm = Frame::home();
+    auto state = realm.make<BareState<T>>(realm.pending_key, task);
+    state->producer = this;
+    this->state_ = Ref(state).leak();
+    return Access::wrap<task, T>(std::move(state));
   }
 
   void run(Scheduler& scheduler) override {
@@ -110,15 +115,6 @@ class Coroutine final : public Returning<T> {
   }
 
  private:
-  RONDO_HOT Coroutine(Realm& realm, Access /*key*/)
-      : Coroutine(realm, *realm.pool.create<BareState<T>>(realm.pending_key, task)) {}
-
-  RONDO_HOT Coroutine(Realm& realm, StateBase& state) noexcept : Returning<T>(realm) {
-    state.refs = 2;  // the frame's and the handle's
-    state.producer = this;
-    this->state_ = &state;
-  }
-
   std::coroutine_handle<> handle() noexcept { return std::coroutine_handle<Coroutine>::from_promise(*this); }
 };
 

@@ -164,11 +164,12 @@ class GeneratorFrame final : public AwaitingFrame {
   };
 
  public:
-  GeneratorFrame() : AwaitingFrame(current<Realm>("a rondo coroutine")) {
-    core_ = home().pool.template create<GeneratorCore<T>>(home(), *this);
-  }
+  GeneratorFrame() : AwaitingFrame(current<Realm>("a rondo coroutine")) {}
 
-  AsyncGenerator<T> get_return_object() noexcept { return AsyncGenerator<T>(Ref(core_)); }
+  AsyncGenerator<T> get_return_object() {
+    core_ = home().pool.template create<GeneratorCore<T>>(home(), *this);
+    return AsyncGenerator<T>(Ref(core_));
+  }
   static std::suspend_always initial_suspend() noexcept { return {}; }
   static void return_void() noexcept {}
   void unhandled_exception() noexcept { failure_ = current_failure(); }
@@ -239,7 +240,7 @@ class GeneratorFrame final : public AwaitingFrame {
   }
 
  private:
-  GeneratorCore<T>* core_;
+  GeneratorCore<T>* core_ = nullptr;
   bool (*take_yielded_)(GeneratorFrame&) = nullptr;  // false if the yielded promise failed
   Ref<Failure> failure_;
   bool is_yielding_value_ = false;
