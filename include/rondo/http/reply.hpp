@@ -43,8 +43,7 @@ struct ReplyTerms {
 
 /// A response of the server's own, with the status's name as its body.
 inline http::Response refusal(boost::beast::http::status status) {
-  return http::Response(static_cast<int>(status),
-                        std::string(boost::beast::http::obsolete_reason(status)) + '\n');
+  return {static_cast<int>(status), std::string(boost::beast::http::obsolete_reason(status)) + '\n'};
 }
 
 /// The status for a request that could not be parsed.

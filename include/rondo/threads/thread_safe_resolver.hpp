@@ -29,6 +29,7 @@ class ThreadSafeResolver {
   template <std::convertible_to<T> V = detail::Stored<T>>
   bool resolve(V&& value) const {
     return right_->use([&] {
+      // NOLINTNEXTLINE(*-avoid-c-arrays): the value may be a string literal
       return [kept = T(std::forward<V>(value))](Completion completion) mutable {
         std::move(completion).complete([&] { return std::move(kept); });
       };

@@ -62,10 +62,10 @@ class LoopThread final : public Operation {
 
 /// Lets the messages that have arrived be delivered first.
 inline Promise<> after_queued_tasks() {
-  return Promise<>([](Resolve<> resolve) {
-    Realm& realm = Realm::of(*current_scheduler);
-    realm.queue_task(make_job(realm, std::move(resolve), Where()));
-  });
+  auto turn = Promise<>::with_resolvers();
+  Realm& realm = Realm::of(*current_scheduler);
+  realm.queue_task(make_job(realm, turn.resolve, Where()));
+  return turn.promise;
 }
 
 }  // namespace detail
