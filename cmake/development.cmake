@@ -5,10 +5,17 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set_target_properties(rondo PROPERTIES VERIFY_INTERFACE_HEADER_SETS ON)
-add_compile_options(-Wall -Wextra -Wpedantic)
+
+set(warnings -Wall -Wextra -Wpedantic)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  add_compile_options(-Wno-tsan) # about Asio's fences, which ThreadSanitizer ignores
+  list(APPEND warnings -Wno-tsan) # about Asio's fences, which ThreadSanitizer ignores
 endif()
+add_compile_options(${warnings})
+foreach(earlier_target rondo_compiled rondo_http_compiled)
+  if(TARGET ${earlier_target})
+    target_compile_options(${earlier_target} PRIVATE ${warnings})
+  endif()
+endforeach()
 
 # rondo_add_program(NAME SOURCES...): a program that uses rondo the plain, header-only way.
 function(rondo_add_program name)
