@@ -33,7 +33,12 @@ class TestRun {
   TestRun(LoopOptions options, std::chrono::milliseconds time_limit)
       : loop_(options),
         time_limit_(std::min<std::chrono::milliseconds>(time_limit, std::chrono::years(1))),
-        timekeeper_([this](const std::stop_token& done) { keep_time(done); }) {}
+        timekeeper_([this](const std::stop_token& done) { keep_time(done); }) {
+    loop_.executor().core().rejections.held_failures = &held_failures_;
+  }
+  TestRun(const TestRun&) = delete;
+  TestRun& operator=(const TestRun&) = delete;
+  ~TestRun() { loop_.executor().core().rejections.held_failures = nullptr; }
 
   template <class Script>
   auto run(Script&& script) {
@@ -121,6 +126,10 @@ class TestRun {
     }
     if (is_script_pending_) fail("stalled");
     if (!tasks().empty()) fail("left a task alive");
+    for (const Ref<StateBase>& task : held_failures_) {
+      if (!task->flags.handled && !task->flags.consumed && task->flags.owned && !task->failure->is_quiet())
+        fail("left an error unhandled, in a Task that is still held: " + task->failure->report().describe());
+    }
     if (!failure_.empty()) throw testing::TestFailure(failure_);
   }
 
@@ -143,7 +152,7 @@ class TestRun {
     std::condition_variable_any().wait_for(lock, done, time_limit_, [] { return false; });
     if (done.stop_requested()) return;
     is_out_of_time_ = true;
-    loop_.stop();
+    loop_.executor().core().terminate();
   }
 
   std::string failure_;
@@ -152,6 +161,7 @@ class TestRun {
   std::atomic<bool> is_out_of_time_ = false;
   LoopCore* core_ = nullptr;
   EventLoop loop_;
+  std::vector<Ref<StateBase>> held_failures_;
   std::chrono::milliseconds time_limit_;
   std::jthread timekeeper_;
 };
@@ -163,7 +173,7 @@ namespace testing {
 /// Runs `script` as `rondo::run` does, always on the simulated clock, and gives its value or throws its error.
 ///
 /// Throws `TestFailure` if the script can never finish, if a coroutine outlives it, if an error or rejection
-/// reaches no handler or hook, or if the loop is still running after `time_limit` of real time.
+/// reaches no handler or hook, even that of a Task which is still held, or if the loop is still running after `time_limit` of real time.
 template <Callback Script>
 auto run(LoopOptions options, Script&& script, std::chrono::milliseconds time_limit = default_time_limit) {
   options.clock = ClockMode::simulated;

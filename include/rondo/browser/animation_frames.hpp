@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <rondo/loop/loop_core.hpp>
+#include <rondo/loop/loop_local.hpp>
 #include <rondo/loop/timers.hpp>
 
 namespace rondo {
@@ -19,11 +19,11 @@ struct FrameInfo {
 namespace detail {
 
 /// A loop's frames. It asks for one only while a callback waits, so an idle loop sleeps.
-class Frames final : public Job {
+class AnimationFrames final : public Job {
  public:
-  Frames() noexcept : Job(nullptr), loop_(Phases::of(*current_scheduler)) { info.time = loop_.clock.now(); }
+  AnimationFrames() noexcept : Job(nullptr), loop_(Phases::of(*current_scheduler)) { info.time = loop_.clock.now(); }
 
-  static Frames& of(const char* caller) { return current<LoopCore>(caller).local<Frames>(); }
+  inline static AnimationFrames& of(const char* caller) ;
 
   FrameInfo info;
   std::function<void(const FrameInfo&)> render_hook;
@@ -93,6 +93,13 @@ class Frames final : public Job {
   bool is_in_frame_ = false;
 };
 
+RONDO_VISIBLE inline constinit LoopLocal<AnimationFrames> loop_frames;
+
+inline AnimationFrames& AnimationFrames::of(const char* caller) {
+  current<Scheduler>(caller);
+  return *loop_frames;
+}
+
 /// `callback` as a function of the frame, whether or not it takes one.
 template <class F>
 auto taking_frame(F&& callback) {
@@ -113,7 +120,7 @@ concept FrameCallback = Callback<F, const FrameInfo&> || Callback<F>;
 /// Calls `callback(frame)`, or `callback()`, in the next frame that begins; microtasks run after each one.
 template <FrameCallback F>
 Timer request_animation_frame(F&& callback, detail::Where where = detail::Where::current()) {
-  auto& frames = detail::Frames::of("request_animation_frame()");
+  auto& frames = detail::AnimationFrames::of("request_animation_frame()");
   auto call = [&frames, frame = FrameInfo(),
                callback = detail::taking_frame(std::forward<F>(callback))]() mutable {
     return callback(frame = frames.info);
@@ -127,7 +134,7 @@ Timer request_animation_frame(F&& callback, detail::Where where = detail::Where:
 /// Withdraws a frame callback. It may have run or been withdrawn already.
 inline void cancel_animation_frame(const Timer& request) {
   clear_timeout(request);
-  if (detail::current_scheduler) detail::Frames::of("cancel_animation_frame()").update_request();
+  if (detail::current_scheduler) detail::AnimationFrames::of("cancel_animation_frame()").update_request();
 }
 
 /// Sets the hook in which to draw: it is called at the end of each frame, after the frame callbacks.
@@ -135,18 +142,18 @@ inline void cancel_animation_frame(const Timer& request) {
 template <FrameCallback F>
 void on_render(F&& hook) {
   auto call = detail::taking_frame(std::forward<F>(hook));
-  detail::Frames::of("on_render()").render_hook = detail::SharedCallable<decltype(call)>(std::move(call));
+  detail::AnimationFrames::of("on_render()").render_hook = detail::SharedCallable<decltype(call)>(std::move(call));
 }
 
 /// Sets the current loop's frames per second, from 0.001 to 1000. It is 60 at first.
 inline void set_frame_rate(double hertz) {
   if (!(hertz >= 0.001 && hertz <= 1000))
     detail::misuse("set_frame_rate() takes from 0.001 to 1000 frames a second");
-  detail::Frames::of("set_frame_rate()")
+  detail::AnimationFrames::of("set_frame_rate()")
       .set_period(std::chrono::duration_cast<TimePoint::duration>(std::chrono::duration<double>(1 / hertz)));
 }
 
 /// The current loop's latest frame.
-inline FrameInfo last_frame() { return detail::Frames::of("last_frame()").info; }
+inline FrameInfo last_frame() { return detail::AnimationFrames::of("last_frame()").info; }
 
 }  // namespace rondo

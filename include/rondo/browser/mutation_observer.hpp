@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <rondo/loop/loop_core.hpp>
+#include <rondo/loop/loop_local.hpp>
 #include <rondo/loop/microtasks.hpp>
 #include <unordered_map>
 #include <vector>
@@ -94,6 +94,9 @@ class PendingObservers {
   std::vector<std::shared_ptr<ObserverState>> pending_;
 };
 
+RONDO_VISIBLE inline constinit LoopLocal<PendingObservers> pending_observers;
+RONDO_VISIBLE inline constinit LoopLocal<std::uint64_t> last_observer_serial;
+
 }  // namespace detail
 
 /// A value whose changes `MutationObserver`s are told of. Thread safety: one loop only.
@@ -133,8 +136,8 @@ class Observable {
 
   void record(std::shared_ptr<const void> old_value) {
     if (subject_->registrations.empty()) return;
-    auto& pending =
-        detail::current<detail::LoopCore>("changing an observed value").local<detail::PendingObservers>();
+    detail::current<detail::Realm>("changing an observed value");
+    auto& pending = *detail::pending_observers;
     const MutationRecord change(subject_, std::move(old_value));
     subject_->registrations.for_each([&](const auto& each) { pending.add(*each.observer, change); });
   }
@@ -151,7 +154,7 @@ class MutationObserver {
   explicit MutationObserver(F&& callback) {
     auto& realm = detail::current<detail::Realm>("a MutationObserver");
     state_->callback = detail::SharedCallable<std::decay_t<F>>(std::forward<F>(callback));
-    state_->serial = ++realm.births;
+    state_->serial = ++*detail::last_observer_serial;
     state_->context = detail::Ref(realm.context);
   }
   MutationObserver(const MutationObserver&) = delete;

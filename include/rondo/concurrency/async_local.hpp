@@ -10,22 +10,18 @@ namespace rondo {
 namespace detail {
 
 /// The value of each `AsyncLocal` that has one. It never changes, so a child cannot affect its parent.
-class Locals final : public Context {
+class Locals {
  public:
-  Locals(const Context* parent, std::uint64_t key, std::shared_ptr<const void> value) {
-    if (parent) entries_ = static_cast<const Locals*>(parent)->entries_;
+  Locals(std::uint64_t key, std::shared_ptr<const void> value) {
+    if (const Locals* parent = current()) entries_ = parent->entries_;
     std::erase_if(entries_, [&](const Entry& entry) { return entry.key == key; });
     entries_.push_back({key, std::move(value)});
   }
 
-  // The loop only borrows the context from a job, which may be gone before its callback has quite returned.
-  ~Locals() override {
-    if (current_scheduler && current_scheduler->context == this) current_scheduler->context = nullptr;
-  }
-
   static const void* find(std::uint64_t key) noexcept {
-    if (!current_scheduler || !current_scheduler->context) return nullptr;
-    for (const Entry& entry : static_cast<const Locals*>(current_scheduler->context)->entries_) {
+    const Locals* const locals = current();
+    if (!locals) return nullptr;
+    for (const Entry& entry : locals->entries_) {
       if (entry.key == key) return entry.value.get();
     }
     return nullptr;
@@ -42,28 +38,19 @@ class Locals final : public Context {
     std::shared_ptr<const void> value;
   };
 
+  static const Locals* current() noexcept {
+    if (!current_scheduler) return offloaded_values ? static_cast<const Locals*>(offloaded_values->get()) : nullptr;
+    const Context* const context = current_scheduler->context;
+    return context ? static_cast<const Locals*>(context->values.get()) : nullptr;
+  }
+
   std::vector<Entry> entries_;
-};
-
-/// Makes a context current for a scope.
-class ContextScope {
- public:
-  ContextScope(Scheduler& loop, Ref<Context> inner) noexcept
-      : loop_(loop), inner_(std::move(inner)), outer_(std::exchange(loop.context, inner_.get())) {}
-  ContextScope(const ContextScope&) = delete;
-  ContextScope& operator=(const ContextScope&) = delete;
-  ~ContextScope() { loop_.context = outer_.get(); }
-
- private:
-  Scheduler& loop_;
-  Ref<Context> inner_;
-  Ref<Context> outer_;
 };
 
 }  // namespace detail
 
 /// A value, such as a request's id, that follows the work which it was set for: across awaits, `then`,
-/// timers and Asio operations. Thread safety: one object may serve many loops, each with values of its own.
+/// timers and Asio operations, into offloaded work and the error hooks. Thread safety: one object may serve many loops, each with values of its own.
 template <std::move_constructible T>
 class AsyncLocal {
  public:
@@ -77,8 +64,7 @@ class AsyncLocal {
   auto run(T value, F&& callable, Args&&... args) const {
     auto& realm = detail::current<detail::Realm>("AsyncLocal::run()");
     const detail::ContextScope scope(
-        realm, detail::Ref<detail::Context>(
-                   new detail::Locals(realm.context, key_, std::make_shared<const T>(std::move(value)))));
+        realm, std::make_shared<const detail::Locals>(key_, std::make_shared<const T>(std::move(value))));
     if constexpr (Thenable<detail::ResultOf<F, std::decay_t<Args>...>>) {
       return detail::mark_for<detail::AsValue<T>, F, Args...>(
           detail::invoke_kept(realm, std::forward<F>(callable), std::forward<Args>(args)...));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rondo/concurrency/channel_core.hpp>
+#include <rondo/concurrency/channel_receive.hpp>
 
 namespace rondo {
 
@@ -17,22 +17,28 @@ class Channel {
   explicit Channel(std::size_t capacity) : core_(new detail::ChannelCore<T>(capacity)) {}
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
-  ~Channel() { core_->close(true); }
+  ~Channel() {
+    start_held_operations();
+    core_->close(true);
+  }
 
   /// Fulfilled once the channel has taken the item. Items keep the order of the calls, awaited or not.
   /// Fails with `ClosedError` after `close`. If it is aborted first, the item is not sent.
-  Task<> send(T item)
+  Task<> send(T item, detail::Where where = detail::Where::current())
     requires(!detail::OwningValue<T, T>)
   {
-    return send_owned(std::move(item));
+    return send_owned(std::move(item), where);
   }
   template <detail::GuardedValue<T> V = T>
-  auto send(V&& item) {
-    return detail::mark_for<V>(send_owned(T(std::forward<V>(item))));
+  auto send(V&& item, detail::Where where = detail::Where::current()) {
+    return detail::mark_for<V>(send_owned(T(std::forward<V>(item)), where));
   }
 
   /// Sends `item` if that needs no waiting. Otherwise, or if the channel is closed, leaves it untouched.
-  [[nodiscard]] bool try_send(T&& item) { return !core_->is_closed && core_->offer(item); }
+  [[nodiscard]] bool try_send(T&& item) {
+    start_held_operations();
+    return !core_->is_closed && core_->offer(item);
+  }
   [[nodiscard]] bool try_send(const T& item) { return try_send(T(item)); }
 
   /// Gives the next item, or `nullopt` once the channel is closed and empty.
@@ -43,13 +49,15 @@ class Channel {
   /// Gives the next item if one is there.
   [[nodiscard]] std::optional<T> try_receive() {
     std::optional<T> result;
-    if (core_->has_item())
-      core_->take_item([&](T&& item, std::uint64_t /*number*/) { result.emplace(std::move(item)); });
+    const auto take = [&](T&& item, std::uint64_t /*number*/) { result.emplace(std::move(item)); };
+    start_held_operations();
+    if (core_->has_item()) core_->take_item(take, [&] { core_->returned.take_oldest(take); });
     return result;
   }
 
   /// Refuses further sends. Items sent before, and those whose senders still wait, can be received.
   void close() {
+    start_held_operations();
     if (!core_->receivers.empty())
       detail::Realm::home_of(&core_->receivers.front().state(), "closing a Channel");
     core_->close(false);
@@ -60,11 +68,12 @@ class Channel {
   std::size_t capacity() const noexcept { return core_->capacity; }
 
  private:
-  Task<> send_owned(T&& item) {
+  Task<> send_owned(T&& item, detail::Where where) {
     auto& realm = detail::current<detail::Realm>("send()");
-    if (core_->is_closed) return Task<>::reject(ClosedError("the channel is closed"));
-    Task<> sent = Task<>::resolve();  // made first, so that running out of memory sends nothing
-    return core_->offer(item) ? std::move(sent) : core_->senders.push_back(realm, std::move(item));
+    if (!detail::must_hold(realm)) [[likely]]
+      return core_->send(std::move(item), where);
+    return detail::hold(
+        realm, [core = core_, item = std::move(item), where]() mutable { return core->send(std::move(item), where); });
   }
 
   friend detail::ChannelCore<T>& core_of(Channel& channel) noexcept { return *channel.core_; }

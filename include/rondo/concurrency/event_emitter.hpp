@@ -66,7 +66,7 @@ class EventEmitter {
   }
 
  private:
-  struct Entry : detail::Listener {
+  struct Entry : detail::ListenerEntry {
     virtual void call(const Args&... args) = 0;
 
     std::uint64_t serial = 0;

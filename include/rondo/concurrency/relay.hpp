@@ -14,7 +14,7 @@ class Relay final : public PooledState<Relay<T, Guard>, T>, public Waiter {
   template <Thenable H, class MakeGuard>
   static Task<T> start(H&& handle, const char* caller, Where where, MakeGuard make_guard) {
     Realm& realm = check_consumable(Access::state(handle), caller);
-    auto relay = realm.make<Relay>(realm);
+    auto relay = realm.make<Relay>(realm, where);
     if (Access::state(handle)->is_pending()) relay->guard_.emplace(make_guard(*relay));
     Task<T> task = to_task(std::forward<H>(handle), caller, where);
     relay->inner_ = Access::release(task);
@@ -26,22 +26,8 @@ class Relay final : public PooledState<Relay<T, Guard>, T>, public Waiter {
     return make_handle<true>(std::move(relay));
   }
 
-  explicit Relay(Realm& realm) noexcept
-      : PooledState<Relay, T>(realm.pending_key, true), Waiter(realm.context) {}
-
-  // A value that nobody took returns to the inner Task, so that a channel gets its item back.
-  ~Relay() {
-    if constexpr (!std::is_void_v<T>) {
-      if (!this->is_fulfilled() || this->flags.taken) return;
-      try {
-        inner_->destroy_value();
-        inner_->emplace(std::move(this->value));
-        inner_->flags.taken = false;
-      } catch (...) {
-        Scheduler::print({std::current_exception(), {}});
-      }
-    }
-  }
+  Relay(Realm& realm, Where where) noexcept
+      : PooledState<Relay, T>(realm.pending_key, true), Waiter(realm.context), where_(where) {}
 
   void cut_short(std::exception_ptr reason) {
     if (this->flags.aborted) return;
@@ -51,8 +37,9 @@ class Relay final : public PooledState<Relay<T, Guard>, T>, public Waiter {
 
   void run(Scheduler& scheduler) override {
     Realm& realm = Realm::of(scheduler);
-    if (reason_ && inner_->is_rejected() && inner_->failure->is_abort()) {
-      realm.reject(*this, std::move(reason_));
+    const bool was_cut_short = reason_ && inner_->is_rejected() && inner_->failure->is_abort();
+    if (was_cut_short && !this->flags.let_go) {
+      realm.reject(*this, std::move(reason_), where_);
     } else {
       settle_as<true>(realm, *this, inner_.get());
     }
@@ -62,6 +49,7 @@ class Relay final : public PooledState<Relay<T, Guard>, T>, public Waiter {
   void discard() noexcept override {
     if (this->is_pending()) this->producer = nullptr;
     take_source();
+    inner_.reset();
     guard_.reset();
     context.reset();
     this->release();
@@ -73,6 +61,7 @@ class Relay final : public PooledState<Relay<T, Guard>, T>, public Waiter {
   Ref<State<T>> inner_;
   std::exception_ptr reason_;
   std::optional<Guard> guard_;
+  Where where_;
 };
 
 }  // namespace rondo::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <boost/container_hash/hash.hpp>
+#include <rondo/loop/loop_local.hpp>
 #include <rondo/loop/timers.hpp>
 
 namespace rondo {
@@ -42,14 +43,24 @@ struct RetryOptions {
 
 namespace detail {
 
+RONDO_VISIBLE inline constinit LoopLocal<std::uint64_t> jitter_draws;
+
 /// In [0, 1), and different for each call and process. On the simulated clock it is repeatable instead.
-inline double random_share(Phases& loop) noexcept {
+inline double random_share() {
   constexpr std::size_t steps = 1 << 20;
   std::size_t hash = 0;
-  boost::hash_combine(hash, loop.clock.now().time_since_epoch().count());
-  boost::hash_combine(hash, ++loop.births);
+  boost::hash_combine(hash, now().time_since_epoch().count());
+  boost::hash_combine(hash, ++*jitter_draws);
   return static_cast<double>(hash % steps) / steps;
 }
+
+/// The step that only waits, and leaves the outcome where it is.
+struct LeaveOutcome {
+  void operator()(Realm& realm, StateBase& input, State<void>& output, const Where& /*where*/) const noexcept {
+    input.flags.consumed = false;
+    realm.fulfil(output);
+  }
+};
 
 template <class T, class F>
 Task<T> retry_loop(F attempt, RetryOptions options) {
@@ -63,14 +74,24 @@ Task<T> retry_loop(F attempt, RetryOptions options) {
         return rondo::spawn(std::ref(attempt), number);
       }
     });
-    const Ref<StateBase> state(Access::state(task));
-    Settled<T> outcome = co_await task.settled();
-    if (outcome || number == options.attempts || is_abort(outcome.error()) ||
-        !options.should_retry(outcome.error())) {
-      if (!outcome) Frame::home().last_thrown = Ref(state->failure);  // so the error keeps its awaits
-      co_return static_cast<T>(std::move(outcome).value());
+    State<T>& outcome = *Access::state(task);
+    co_await chain<true, void, LeaveOutcome>(Frame::home(), outcome, Where::current());
+    if (outcome.is_fulfilled()) {
+      // Adopted, so that an item which it has reserved can still go back.
+      if constexpr (std::is_void_v<T>) {
+        co_return;
+      } else if (outcome.flags.reserves) {
+        co_return task;
+      } else {
+        co_return outcome.template take<true>();
+      }
     }
-    co_await delay(pause * (1 - (options.jitter * random_share(Phases::of(Frame::home())))));
+    const std::exception_ptr error = outcome.failure->error();
+    if (number == options.attempts || is_abort(error) || !options.should_retry(error)) {
+      Frame::home().last_thrown = Ref(outcome.failure);  // so the error keeps its awaits
+      std::rethrow_exception(error);
+    }
+    co_await delay(pause * (1 - (options.jitter * random_share())));
     pause = std::min(pause * options.factor, longest);
   }
 }

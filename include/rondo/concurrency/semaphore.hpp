@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <rondo/concurrency/wait_list.hpp>
+#include <rondo/promise/conservation.hpp>
 #include <rondo/support/counted.hpp>
 
 namespace rondo {
@@ -41,13 +42,13 @@ class Semaphore {
   }
   Semaphore(const Semaphore&) = delete;
   Semaphore& operator=(const Semaphore&) = delete;
-  ~Semaphore() { core_->waiters.fail_all("the semaphore or mutex was destroyed"); }
+  ~Semaphore() { detail::fail_all_as_closed(core_->waiters, "the semaphore or mutex was destroyed"); }
 
   /// Waits for a permit.
   [[nodiscard]] Task<Permit> acquire() {
-    auto& realm = detail::current<detail::Realm>("acquire()");
-    if (!core_->waiters.empty()) detail::Realm::home_of(&core_->waiters.front(), "a Semaphore or Mutex");
-    Task<Permit> task = core_->waiters.push_back(realm);
+    detail::current<detail::Realm>("acquire()");
+    core_->waiters.check_home("a Semaphore or Mutex");
+    Task<Permit> task = core_->waiters.wait();
     core_->serve();
     return task;
   }
@@ -62,18 +63,17 @@ class Semaphore {
 
  private:
   struct Core final : detail::Counted {
+    // A waiter that was dropped gives its permit back from inside this.
     void serve() noexcept {
-      while (available != 0 && !waiters.empty()) {
-        detail::Realm* const realm = detail::Realm::if_home_of(waiters.front());
-        if (!realm) return;
-        const auto wait = waiters.pop_front();
-        wait->emplace(Permit(*this));
-        realm->fulfil(*wait);
+      if (std::exchange(is_serving, true)) return;
+      while (available != 0 && !waiters.empty() && waiters.wake_one(Permit(*this))) {
       }
+      is_serving = false;
     }
 
     std::size_t available = 0;
-    detail::WaitList<Permit> waiters;
+    WaitList<Permit> waiters;
+    bool is_serving = false;
   };
 
   detail::Ref<Core> core_;
@@ -95,6 +95,18 @@ class Mutex {
 
   /// Waits for the lock, which is held until the guard is destroyed.
   [[nodiscard]] Task<Guard> lock() { return semaphore_.acquire(); }
+
+  /// Calls `action()` with the lock held, until the Task or Promise that it may return has settled, and gives
+  /// its value.
+  template <Callback F>
+  auto with_lock(F&& action, detail::Where where = detail::Where::current()) {
+    auto call = [action = std::forward<F>(action)](Guard&& /*kept*/) mutable {
+      if (is_aborted()) throw AbortError();
+      return action();
+    };
+    return detail::mark_for<F>(Task<detail::Unwrapped<detail::ResultOf<F>>>(lock().then(std::move(call), where)));
+  }
+
   std::optional<Guard> try_lock() { return semaphore_.try_acquire(); }
   bool is_locked() const noexcept { return semaphore_.available() == 0; }
 

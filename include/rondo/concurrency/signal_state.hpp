@@ -17,7 +17,7 @@ class SignalState : public std::enable_shared_from_this<SignalState> {
   SignalState() = default;
   SignalState(const SignalState&) = delete;
   SignalState& operator=(const SignalState&) = delete;
-  ~SignalState() { let_go_of_sources(); }
+  ~SignalState() { release_sources(); }
 
   std::exception_ptr reason;
   EventEmitter<std::exception_ptr> listeners;
@@ -72,16 +72,19 @@ class SignalState : public std::enable_shared_from_this<SignalState> {
         listeners.emit(reason);
         break;
       } catch (...) {
-        current_scheduler ? void(Promise<>::reject(std::current_exception()))
-                          : Scheduler::print({std::current_exception(), {}});
+        if (current_scheduler) {
+          Promise<>::reject(std::current_exception());
+        } else {
+          Scheduler::print({std::current_exception(), {}});
+        }
       }
     }
     trigger.reset();
-    let_go_of_sources();
+    release_sources();
   }
 
   // In a loop, since a signal may be the last of a long line.
-  void let_go_of_sources() noexcept {
+  void release_sources() noexcept {
     List<Edge> edges;
     const auto take_edges = [&](SignalState& signal) {
       for (auto& edge : std::exchange(signal.sources_, {})) {

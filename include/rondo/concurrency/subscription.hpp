@@ -9,9 +9,9 @@ namespace detail {
 
 /// An entry in an emitter's list. While an emit is at it, it stays in place and keeps its callback, so that
 /// listeners can remove themselves, each other or the emitter.
-class Listener : public Counted, public Link {
+class ListenerEntry : public Counted, public Link {
  public:
-  Listener() noexcept { retain(); }  // the list's count, until it is removed
+  ListenerEntry() noexcept { retain(); }  // the list's count, until it is removed
 
   bool is_active() const noexcept { return is_active_; }
 
@@ -48,7 +48,7 @@ class Listener : public Counted, public Link {
 class [[nodiscard]] Subscription {
  public:
   Subscription() = default;
-  explicit Subscription(detail::Listener& listener) noexcept : listener_(&listener) {}
+  explicit Subscription(detail::ListenerEntry& listener) noexcept : listener_(&listener) {}
   Subscription(Subscription&&) noexcept = default;
   Subscription& operator=(Subscription other) noexcept {
     std::swap(listener_, other.listener_);
@@ -68,7 +68,7 @@ class [[nodiscard]] Subscription {
   bool is_active() const noexcept { return listener_ && listener_->is_active(); }
 
  private:
-  detail::Ref<detail::Listener> listener_;
+  detail::Ref<detail::ListenerEntry> listener_;
 };
 
 }  // namespace rondo

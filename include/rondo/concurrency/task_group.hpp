@@ -42,9 +42,14 @@ class Group : public AbortFan {
     consume(*state);
     member->state = Ref(state);
     members_.push_back(*member);
-    is_body ? void(body_ = member->state) : void(++children_);
+    if (is_body) {
+      body_ = member->state;
+    } else {
+      ++children_;
+    }
     realm.subscribe(*std::exchange(member, nullptr), *state);
     if (is_aborting_ && state->flags.is_task) realm.abort(*state);
+    if (output_.flags.let_go && !output_.flags.shielded && state->flags.is_task) realm.mark_let_go(*state);
   }
 
   void abort_members(Realm& realm) noexcept {
@@ -55,6 +60,10 @@ class Group : public AbortFan {
     members_.for_each([&](Member& member) {
       if (member.state->flags.is_task) realm.abort(*member.state);
     });
+  }
+
+  void let_go_of_children(Realm& realm) noexcept final {
+    members_.for_each([&](Member& member) { realm.let_go_of_source(member); });
   }
 
  protected:
@@ -86,11 +95,12 @@ class Group : public AbortFan {
     Ref<StateBase> state;
   };
 
-  void on_finished(Realm& realm, const StateBase& member) noexcept {
+  void on_finished(Realm& realm, StateBase& member) noexcept {
     const bool is_body = &member == body_.get();
     if (!is_body) --children_;
     if (member.is_rejected()) on_failed(realm, *member.failure, is_body);
-    if (members_.empty()) settle(realm);
+    if (!is_body && member.is_fulfilled() && member.flags.is_task) member.drop_outcome();
+    if (members_.empty() && output_.is_pending()) settle(realm);
   }
 
   void on_failed(Realm& realm, Failure& failure, bool is_body) noexcept {
@@ -99,9 +109,16 @@ class Group : public AbortFan {
       if (is_body) abort_members(realm);
       return;
     }
+    if (on_failure_ == OnFailure::report && !is_body) {
+      if (!failure.is_quiet()) realm.report_and_go_on(failure);
+      return;
+    }
     try {
-      if (on_failure_ == OnFailure::report && !is_body) return realm.report_and_go_on(failure.report());
-      first_failure_ ? later_errors_.push_back(failure.error()) : void(first_failure_ = Ref(&failure));
+      if (first_failure_) {
+        later_errors_.push_back(failure.error());
+      } else {
+        first_failure_ = Ref(&failure);
+      }
     } catch (const std::bad_alloc&) {
       Scheduler::print({failure.error(), {}});
     }
@@ -115,7 +132,7 @@ class Group : public AbortFan {
     if (later_errors_.empty()) return realm.reject(output_, std::move(first_failure_));
     try {
       later_errors_.insert(later_errors_.begin(), first_failure_->error());
-      realm.reject(output_, std::make_exception_ptr(AggregateError(std::move(later_errors_))));
+      realm.reject(output_, std::make_exception_ptr(AggregateError(std::move(later_errors_))), first_failure_->origin());
     } catch (const std::bad_alloc&) {
       realm.reject(output_, std::move(first_failure_));
     }
@@ -143,10 +160,19 @@ class GroupState final : public PooledState<GroupState<T>, T>, public Group {
     return nullptr;
   }
 
+  StateBase* on_let_go(Realm& realm) noexcept override {
+    realm.spread_abort(*this, *this);
+    return nullptr;
+  }
+
  private:
   // A body can be rejected here only by the group's own `abort`.
   void settle_as_body(Realm& realm, StateBase& body) noexcept override {
-    std::is_void_v<T> ? realm.fulfil(*this) : settle_as<true>(realm, *this, &body);
+    if constexpr (std::is_void_v<T>) {
+      realm.fulfil(*this);
+    } else {
+      settle_as<true>(realm, *this, &body);
+    }
   }
 };
 
@@ -173,6 +199,7 @@ class TaskGroup {
   template <Thenable H>
   void add(H&& handle) {
     group_.add("add()", false, [&]() -> const H& { return handle; });
+    if constexpr (!std::is_reference_v<H> && !std::is_const_v<H>) detail::Access::release(handle);
   }
 
   /// Aborts the body and every child. This is no failure: a `void` group then ends normally.

@@ -35,15 +35,22 @@ namespace detail {
 
 class HealthProbe final : public Probe {
  public:
-  void on_attached(Instant now) override { start_ = now.loop; }
-  void on_detached(Instant now) noexcept override { end_ = now.loop; }
+  void on_attached(Instant now) override {
+    start_ = latest_ = now.loop;
+    follows_real_time_ = !home()->loop.clock.is_simulated();
+  }
+  void on_detached(Instant now) noexcept override {
+    latest_ = now.loop;
+    follows_real_time_ = false;
+    waiting_ = {};
+  }
 
   void on_begin(const Step& step) override {
     ++totals_.callbacks;
     if (step.is_nested) return;
     if (!is_drained_by_checkpoint(step.queue)) end_hold();
     if (step.due) totals_.lag.add(step.began.loop - *step.due);
-    running_since_ = step.began.loop;
+    running_since_ = latest_ = step.began.loop;
   }
 
   void on_end(const Step& step, Instant now, bool is_drained) override {
@@ -54,15 +61,22 @@ class HealthProbe final : public Probe {
     if (is_drained) end_hold();
   }
 
+  /// With the loop held: notes what only the loop knows.
+  void look_at_loop() noexcept {
+    if (!home()) return;
+    latest_ = home()->now().loop;
+    waiting_ = {};
+    count_waiting(home()->loop, waiting_);
+  }
+
   Health read(bool starts_new_period) noexcept {
-    const TimePoint now = home() ? home()->now().loop : end_;
-    Health health;
+    const TimePoint now = follows_real_time_ ? std::chrono::steady_clock::now() : latest_;
+    Health health = waiting_;
     health.period = Milliseconds(now - start_).count();
     if (now > start_) health.utilization = Milliseconds(totals_.busy + busy_until(now)).count() / health.period;
     health.callbacks = totals_.callbacks;
     health.lag = totals_.lag.summary();
     health.hold = totals_.hold.summary();
-    if (home()) count_waiting(home()->loop, health);
     if (starts_new_period) {
       totals_ = {};
       start_ = now;
@@ -104,7 +118,9 @@ class HealthProbe final : public Probe {
 
   Totals totals_;
   TimePoint start_;
-  TimePoint end_;
+  TimePoint latest_;  // the loop's time, as last heard
+  Health waiting_;
+  bool follows_real_time_ = false;
   std::optional<TimePoint> running_since_;
   std::optional<Duration> hold_;
 };
@@ -114,22 +130,24 @@ class HealthProbe final : public Probe {
 /// Measures a loop for as long as it exists. It sets no timer, so `lag` has samples only if the program does.
 ///
 /// It and the loop may be destroyed in either order. Thread safety: safe; from another thread, a call waits
-/// until the loop is between two of its handlers.
+/// up to a second for the loop to count its queues, and otherwise gives the last counts.
 class HealthMonitor {
  public:
   explicit HealthMonitor(const EventLoop& loop) : probe_(loop) {}
 
   /// The figures since the monitor was made or last reset. It takes time in proportion to what is waiting.
-  Health read() const {
-    return probe_.with_loop_held([](detail::HealthProbe& probe) { return probe.read(false); });
-  }
+  Health read() const { return read(false); }
 
   /// Gives the same as `read`, and starts a new period.
-  Health read_and_reset() {
-    return probe_.with_loop_held([](detail::HealthProbe& probe) { return probe.read(true); });
-  }
+  Health read_and_reset() { return read(true); }
 
  private:
+  Health read(bool starts_new_period) const {
+    probe_.ask([](detail::HealthProbe& probe) { probe.look_at_loop(); });
+    const std::lock_guard lock(probe_.get().mutex);
+    return probe_.get().read(starts_new_period);
+  }
+
   detail::AttachedProbe<detail::HealthProbe> probe_;
 };
 

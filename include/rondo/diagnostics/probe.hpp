@@ -1,15 +1,17 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <rondo/diagnostics/job_ledger.hpp>
 #include <rondo/loop/event_loop.hpp>
+#include <rondo/loop/loop_local.hpp>
 #include <vector>
 
 namespace rondo::detail {
 
 class Probes;
 
-/// Hears of each callback of one loop, from inside it. It must not schedule anything.
+/// Hears of each callback of one loop, from inside it and with its own mutex held. It must not schedule anything.
 class Probe {
  public:
   Probe() = default;
@@ -29,6 +31,11 @@ class Probe {
   /// Null once it is detached.
   Probes* home() const noexcept { return home_; }
 
+  /// Lets other threads read it and dismiss it, without waiting for the loop.
+  std::mutex mutex;
+  /// From then on it hears nothing.
+  bool is_dismissed = false;
+
  private:
   friend Probes;
   Probes* home_ = nullptr;
@@ -47,19 +54,24 @@ class Probes final : public Observer {
   Phases& loop;
   JobLedger ledger;
 
-  /// Any thread may call it.
-  static void attach(LoopCore& core, std::shared_ptr<Probe> probe) {
-    const LoopCore::Scope scope(core);
-    if (core.is_closed()) misuse("a loop that has been torn down cannot be watched");
-    auto& self = core.local<Probes>();
-    probe->on_attached(self.now());
-    self.probes_.emplace_back(std::move(probe))->home_ = &self;
-    core.set_observer(&self);
+  /// Has `action` called by whoever has the loop, unless that is closed by then. Any thread may call it.
+  static inline void tell(LoopCore& core, std::function<void(Probes&)> action);
+
+  void attach(std::shared_ptr<Probe> probe) {
+    const std::lock_guard lock(probe->mutex);
+    if (probe->is_dismissed) return;
+    probes_.push_back(probe);
+    probe->home_ = this;
+    probe->on_attached(now());
+    loop.set_observer(this);
   }
 
   void remove(Probe& probe) noexcept {
-    probe.on_detached(now());
-    probe.home_ = nullptr;
+    {
+      const std::lock_guard lock(probe.mutex);
+      if (!probe.is_dismissed) probe.on_detached(now());
+      probe.home_ = nullptr;
+    }
     std::erase_if(probes_, [&](const auto& each) { return each.get() == &probe; });
     if (probes_.empty()) loop.set_observer(nullptr);
   }
@@ -112,13 +124,24 @@ class Probes final : public Observer {
     }
   }
 
+  template <class Tell>
+  static bool stays_after(Tell& tell, Probe& probe) {
+    const std::lock_guard lock(probe.mutex);
+    if (probe.is_dismissed) return false;
+    tell(probe);
+    return !probe.is_finished();
+  }
+
   // A probe's failure must not become the program's.
   template <class Tell>
   void tell_each(Tell tell) noexcept {
     for (std::size_t i = 0; i < probes_.size();) {
       try {
-        tell(*probes_[i]);
-        probes_[i]->is_finished() ? remove(*probes_[i]) : void(++i);
+        if (stays_after(tell, *probes_[i])) {
+          ++i;
+        } else {
+          remove(*probes_[i]);
+        }
       } catch (const std::exception& error) {
         std::fprintf(stderr, "rondo: a diagnostic failed and was switched off: %s\n", error.what());
         remove(*probes_[i]);
@@ -178,6 +201,15 @@ class Probes final : public Observer {
   bool is_drained_ = true;
 };
 
+RONDO_VISIBLE inline constinit LoopLocal<Probes> loop_probes;
+
+inline void Probes::tell(LoopCore& core, std::function<void(Probes&)> action) {
+  if (core.is_retired()) misuse("a loop that has been torn down cannot be watched");
+  core.tell([&core, action = std::move(action)] {
+    if (!core.is_closed()) action(*loop_probes);
+  });
+}
+
 /// Keeps a probe attached for as long as it exists. It and the loop may be destroyed in either order.
 template <std::derived_from<Probe> P>
 class AttachedProbe {
@@ -186,20 +218,26 @@ class AttachedProbe {
   explicit AttachedProbe(const EventLoop& loop, Args&&... args)
       : core_(loop.executor().core().shared_from_this()),
         probe_(std::make_shared<P>(std::forward<Args>(args)...)) {
-    Probes::attach(*core_, probe_);
+    Probes::tell(*core_, [probe = probe_](Probes& probes) { probes.attach(probe); });
   }
   AttachedProbe(const AttachedProbe&) = delete;
   AttachedProbe& operator=(const AttachedProbe&) = delete;
+
+  // From elsewhere than the loop, the next callback removes it.
   ~AttachedProbe() {
-    with_loop_held([](P& probe) {
-      if (probe.home()) probe.home()->remove(probe);
-    });
+    if (current_scheduler == core_.get() && probe_->home()) probe_->home()->remove(*probe_);
+    const std::lock_guard lock(probe_->mutex);
+    if (probe_->home()) probe_->on_detached({std::chrono::steady_clock::now(), {}});
+    probe_->is_dismissed = true;
   }
 
-  /// Gives what `use(probe)` returns. No other thread runs the loop meanwhile.
-  template <class Use>
-  auto with_loop_held(Use use) const {
-    return core_->inspect([&] { return use(*probe_); });
+  /// Has `look(probe)` called with the loop held. False if the loop was too busy to answer.
+  template <class Look>
+  bool ask(Look look) const {
+    return core_->ask([probe = probe_, look] {
+      const std::lock_guard lock(probe->mutex);
+      look(*probe);
+    });
   }
 
   P& get() const noexcept { return *probe_; }

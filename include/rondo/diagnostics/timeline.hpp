@@ -85,6 +85,9 @@ class TrackProbe final : public Probe {
   std::map<std::tuple<const void*, const void*, std::uint_least32_t, Queue>, TraceFile::Caption> captions_;
 };
 
+/// A loop's track in each file.
+RONDO_VISIBLE inline constinit LoopLocal<std::map<const TraceFile*, std::weak_ptr<TrackProbe>>> loop_tracks;
+
 }  // namespace detail
 
 /// Records loops as Chrome trace events, for Perfetto or Chromium's DevTools: a track for each loop,
@@ -111,7 +114,7 @@ class Timeline {
   }
 
   /// Records `loop` from its next callback on, if it is not recorded already, and names its track.
-  void add(const EventLoop& loop, const std::string& name) { track_of(loop)->rename(name); }
+  void add(const EventLoop& loop, const std::string& name) { record(loop, name); }
 
  private:
   struct Registry {
@@ -132,31 +135,27 @@ class Timeline {
 
   static void on_new_loop(EventLoop& loop) noexcept {
     try {
-      const detail::LoopCore::Scope scope(loop.executor().core());  // a loop's mutex always comes first
       const std::lock_guard lock(registry().mutex);
       for (Timeline* timeline : registry().timelines) {
-        if (!timeline->file_->is_closed()) timeline->track_of(loop);
+        if (!timeline->file_->is_closed()) timeline->record(loop, std::nullopt);
       }
     } catch (const std::exception& error) {
       std::fprintf(stderr, "rondo: a loop is missing from the trace: %s\n", error.what());
     }
   }
 
-  std::shared_ptr<detail::TrackProbe> track_of(const EventLoop& loop) {
-    detail::LoopCore& core = loop.executor().core();
-    const detail::LoopCore::Scope scope(core);
-    if (core.is_closed()) detail::misuse("a loop that has been torn down cannot be watched");
-    auto& tracks = core.local<Tracks>();
-    std::erase_if(tracks, [](const auto& each) { return each.second.expired(); });
-    if (const auto found = tracks.find(file_.get()); found != tracks.end()) return found->second.lock();
-    auto track = std::make_shared<detail::TrackProbe>(file_);
-    tracks[file_.get()] = track;
-    detail::Probes::attach(core, track);
-    return track;
+  void record(const EventLoop& loop, std::optional<std::string> name) {
+    detail::Probes::tell(loop.executor().core(), [file = file_, name = std::move(name)](detail::Probes& probes) {
+      auto& tracks = *detail::loop_tracks;
+      std::erase_if(tracks, [](const auto& each) { return each.second.expired(); });
+      auto track = tracks[file.get()].lock();
+      if (!track) {
+        tracks[file.get()] = track = std::make_shared<detail::TrackProbe>(file);
+        probes.attach(track);
+      }
+      if (name) track->rename(*name);
+    });
   }
-
-  /// A loop's track in each file.
-  using Tracks = std::map<const detail::TraceFile*, std::weak_ptr<detail::TrackProbe>>;
 
   std::shared_ptr<detail::TraceFile> file_;
 };

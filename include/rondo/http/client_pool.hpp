@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 #include <rondo/http/client_connection.hpp>
+#include <rondo/loop/loop_local.hpp>
 #include <rondo/threads/offload.hpp>
 
 namespace rondo::detail {
@@ -59,8 +60,8 @@ class ClientPool {
   // Reading the system's certificates takes tens of milliseconds, so it is done once, and off the loop.
   Promise<TlsContext> tls_context(const std::string& ca_file) {
     Promise<TlsContext>& context = contexts_[ca_file];
-    if (!context || Access::state(context)->is_rejected()) {
-      context = offload([ca_file] { return load(ca_file); }).share();
+    if (!context.valid() || Access::state(context)->is_rejected()) {
+      context = offload([ca_file] { return load(ca_file); }, {.borrows = false}).share();
     }
     return context;
   }
@@ -77,5 +78,7 @@ class ClientPool {
   std::list<Idle> idle_;
   std::map<std::string, Promise<TlsContext>> contexts_;
 };
+
+RONDO_VISIBLE inline constinit LoopLocal<ClientPool> client_pool;
 
 }  // namespace rondo::detail

@@ -172,7 +172,7 @@ class Fetch {
     // An aborted caller must not reach the peer. Its abort comes during the first tick, and the second throws.
     co_await next_microtask();
     co_await next_microtask();
-    auto& pool = LoopCore::of(Frame::home()).local<ClientPool>();
+    auto& pool = *client_pool;
     std::string head;
     const std::string_view body = render(head);
     for (ClientPool::Connection connection = pool.take(route_);; connection.reset()) {

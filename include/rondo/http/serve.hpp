@@ -50,7 +50,7 @@ class ServerCore final : public Counted {
   /// Accepts until the server is closed, and ends when its connections have.
   static Task<> run(Ref<ServerCore> self) {
     auto members = with_group(OnFailure::report, [&](TaskGroup& group) { return self->accept_all(group); });
-    self->members_ = Ref<StateBase>(Access::state(members));
+    self->members_ = AbortHandle(members);
     try {
       co_await members;
     } catch (const AbortError&) {  // NOLINT(bugprone-empty-catch): that is one way to close
@@ -67,14 +67,14 @@ class ServerCore final : public Counted {
   /// Makes `work` a part of the server: it is waited for, and aborted with the connections.
   /// `on_close(grace)` is called whenever the server is asked to close.
   void include(Task<> work, std::function<void(Delay)> on_close) {
-    if (!members_->is_pending()) return work.abort();
+    if (!members_.is_pending()) return work.abort();
     group_->add(std::move(work));
     close_listeners_.push_back(std::move(on_close));
   }
 
   void close(Delay grace) {
     acceptor_.close();
-    if (!members_->is_pending()) return;
+    if (!members_.is_pending()) return;
     service_->is_closing = true;
     service_->connections.for_each([](ServerConnection& connection) { connection.close_if_idle(); });
     deadlines_.emplace_back(set_timeout([this] { abort(); }, grace));
@@ -93,7 +93,7 @@ class ServerCore final : public Counted {
   }
 
  private:
-  void abort() { Frame::home().abort(*members_); }
+  void abort() { members_.abort(); }
 
   Task<> accept_all(TaskGroup& group) {
     group_ = &group;
@@ -110,7 +110,7 @@ class ServerCore final : public Counted {
   Ref<HttpService> service_;
   Acceptor acceptor_;
   WithResolvers<Promise<>> done_ = Promise<>::with_resolvers();
-  Ref<StateBase> members_;
+  AbortHandle members_;
   TaskGroup* group_ = nullptr;
   std::vector<ScopedTimer> deadlines_;
   std::vector<std::function<void(Delay)>> close_listeners_;

@@ -3,6 +3,8 @@
 #include <rondo/http/reply.hpp>
 #include <rondo/http/serve_options.hpp>
 #include <rondo/http/timed_socket.hpp>
+#include <rondo/loop/hooks.hpp>
+#include <rondo/promise/abort_handle.hpp>
 #include <rondo/support/counted.hpp>
 
 namespace rondo::detail {
@@ -61,7 +63,7 @@ class ServerConnection final : public Counted, public Link {
       Status verdict = begin_request(request);
       while (verdict == Status::continue_) {
         if (must_invite_body_) co_await propagate(invite_body());
-        if (read_ahead_) {
+        if (read_ahead_.valid()) {
           co_await propagate(std::exchange(read_ahead_, {}));
         } else if (!socket_.is_expired()) {
           note_read(co_await propagate(socket_.read_some(reader_.space())));
@@ -80,7 +82,7 @@ class ServerConnection final : public Counted, public Link {
       } catch (...) {
         response = recover(*Access::state(answer));
       }
-      running_handler_.reset();
+      running_handler_ = {};
       if (!response) co_return;
 
       terms_.keeps_alive = terms_.keeps_alive && !service_->is_closing;
@@ -101,7 +103,7 @@ class ServerConnection final : public Counted, public Link {
     terms_ = {};
     stage_ = Stage::idle;
     socket_.expire_after(options_.idle_timeout);
-    return reader_.has_unparsed_bytes() && !read_ahead_ ? continue_request(request) : Status::continue_;
+    return reader_.has_unparsed_bytes() && !read_ahead_.valid() ? continue_request(request) : Status::continue_;
   }
 
   Status continue_request(http::Request& request) {
@@ -149,8 +151,8 @@ class ServerConnection final : public Counted, public Link {
 
   Task<http::Response> call_handler(http::Request& request) {
     Task<http::Response> answer = service_->handle(request);
-    if (Access::state(answer)->is_pending() && options_.abort_on_disconnect && !reader_.has_unparsed_bytes()) {
-      running_handler_ = Ref<StateBase>(Access::state(answer));
+    if (options_.abort_on_disconnect && !reader_.has_unparsed_bytes() && AbortHandle(answer).is_pending()) {
+      running_handler_ = AbortHandle(answer);
       read_ahead_ = read_ahead(Ref(this));
     }
     return answer;
@@ -159,7 +161,7 @@ class ServerConnection final : public Counted, public Link {
   // The next request's first read starts early, since it is how a disconnection shows.
   static Task<> read_ahead(Ref<ServerConnection> self) {
     self->note_read(co_await propagate(self->socket_.read_some(self->reader_.space())));
-    if (self->has_client_gone_ && self->running_handler_) Frame::home().abort(*self->running_handler_);
+    if (self->has_client_gone_) self->running_handler_.abort();
   }
 
   static void check_status(int status) {
@@ -171,7 +173,7 @@ class ServerConnection final : public Counted, public Link {
   // Called in a catch block. After an abort of the handler or of the connection there is nobody to answer.
   static std::optional<http::Response> recover(const StateBase& handler) {
     ErrorReport report =
-        handler.is_rejected() ? handler.failure->report() : ErrorReport{std::current_exception(), {}};
+        handler.is_rejected() ? handler.failure->report() : current_error();
     if ((handler.flags.aborted || !handler.is_rejected()) && is_abort(report.error)) return std::nullopt;
     Frame::home().report_and_go_on(std::move(report));
     return refusal(Status::internal_server_error);
@@ -181,7 +183,7 @@ class ServerConnection final : public Counted, public Link {
   Task<> linger() {
     socket_.end_sending();
     socket_.expire_after(std::chrono::seconds(2));
-    if (read_ahead_) co_await propagate(std::exchange(read_ahead_, {}));
+    if (read_ahead_.valid()) co_await propagate(std::exchange(read_ahead_, {}));
     while (!has_client_gone_ && !socket_.is_expired()) {
       reader_.discard_bytes();
       note_read(co_await propagate(socket_.read_some(reader_.space())));
@@ -194,7 +196,7 @@ class ServerConnection final : public Counted, public Link {
   MessageReader<true> reader_;
   std::string out_;
   Task<> read_ahead_;
-  Ref<StateBase> running_handler_;
+  AbortHandle running_handler_;
   ReplyTerms terms_;
   Stage stage_ = Stage::idle;
   bool must_invite_body_ = false;

@@ -24,55 +24,60 @@ struct WaitSignature<void> {
   using type = void(std::exception_ptr);
 };
 
-/// What a cancellation, which may come on any thread, finds when it reaches the loop.
-struct CancelTarget {
-  StateBase* task = nullptr;
-  bool is_cancelled = false;
-};
-
 /// Holds an Asio handler until a Task has settled, and then completes it on the handler's own executor.
+/// Any thread may make it; only the loop touches it after that, and the loop has its last count.
 template <class T, class Handler, class HandlerExecutor>
-class HandlerWaiter final : public Waiter, public Operation {
+class HandlerWait final : public Waiter, public Operation, public Revocable {
  public:
-  HandlerWaiter(LoopCore& loop, Handler handler, HandlerExecutor executor, std::shared_ptr<CancelTarget> target)
-      : Waiter(loop.context),
-        pending_(Pending{std::move(handler), std::move(executor)}),
-        target_(std::move(target)) {
-    loop.operations.waiting.push_back(*this);
+  HandlerWait(Handler handler, HandlerExecutor executor)
+      : Waiter(nullptr), pending_(Pending{std::move(handler), std::move(executor)}) {}
+
+  /// `make_task` gives the Task to wait for.
+  template <class MakeTask>
+  static void start(std::shared_ptr<HandlerWait> self, MakeTask make_task) {
+    if (!self->pending_) return;
+    auto& loop = LoopCore::of(*current_scheduler);
+    Task<T> task = make_task(loop);
+    HandlerWait& wait = *self;
+    wait.self_ = std::move(self);
+    wait.context = Ref(loop.context);
+    wait.task_ = Access::release(task);
+    loop.operations.waiting.push_back(wait);
+    consume(*wait.task_);
+    loop.subscribe(wait, *wait.task_);
+    if (wait.is_cancelled_) loop.abort(*wait.task_);
   }
 
-  ~HandlerWaiter() {
-    Operation::unlink();
-    if (target_) target_->task = nullptr;
-  }
-
-  void start(Realm& realm, Task<T> task) noexcept {
-    task_ = Access::release(task);
-    consume(*task_);
-    realm.subscribe(*this, *task_);
-    if (!target_) return;
-    target_->task = task_.get();
-    if (target_->is_cancelled) realm.abort(*task_);
+  void abort() noexcept {
+    is_cancelled_ = true;
+    if (task_) Realm::of(*current_scheduler).abort(*task_);
   }
 
   void run(Scheduler& /*scheduler*/) override {
     const ScopeExit free([this] { discard(); });
-    std::exception_ptr error = task_->is_rejected() ? error_for_asio(*task_->failure) : nullptr;
-    if constexpr (std::is_void_v<T>) {
-      complete(std::move(error));
-    } else if (error) {
-      complete(std::move(error), PassedValue<T>());
-    } else {
-      complete(std::move(error), PassedValue<T>(task_->template take<true>()));
-    }
+    complete();
   }
 
   void discard() noexcept override {
+    const auto alive = std::move(self_);
+    Operation::unlink();
     take_source();
-    BlockPool::destroy(this);
+    pending_.reset();
+    task_.reset();
+    context.reset();
   }
 
   void cancel() noexcept override { std::exchange(pending_, std::nullopt); }
+
+  // The Task may have borrowed from the thread that waits.
+  void revoke() noexcept override {
+    if (task_) let_go(*Ref(task_));
+    try {
+      complete();
+    } catch (...) {
+      Scheduler::print({std::current_exception(), {}});
+    }
+  }
 
  private:
   struct Pending {
@@ -80,45 +85,76 @@ class HandlerWaiter final : public Waiter, public Operation {
     HandlerExecutor executor;
   };
 
-  static std::exception_ptr error_for_asio(const Failure& failure) {
-    if (!failure.is_abort()) return failure.error();
+  std::exception_ptr error_for_asio() const {
+    if (task_ && task_->is_fulfilled()) return nullptr;
+    if (task_ && task_->is_rejected() && !task_->failure->is_abort()) return task_->failure->error();
     return std::make_exception_ptr(boost::system::system_error(boost::asio::error::operation_aborted));
   }
 
+  void complete() {
+    if (!pending_) return;
+    std::exception_ptr error = error_for_asio();
+    if constexpr (std::is_void_v<T>) {
+      complete_with(std::move(error));
+    } else if (error) {
+      complete_with(std::move(error), PassedValue<T>());
+    } else {
+      complete_with(std::move(error), PassedValue<T>(task_->template take<true>()));
+    }
+  }
+
   template <class... Results>
-  void complete(Results... results) {
-    pending_->executor.execute(
-        [handler = std::move(pending_->handler), ... results = std::move(results)]() mutable {
-          boost::asio::get_associated_cancellation_slot(handler).clear();
-          std::move(handler)(std::move(results)...);
-        });
+  void complete_with(Results... results) {
+    Pending pending = std::move(*pending_);
+    pending_.reset();
+    pending.executor.execute([handler = std::move(pending.handler), ... results = std::move(results)]() mutable {
+      boost::asio::get_associated_cancellation_slot(handler).clear();
+      std::move(handler)(std::move(results)...);
+    });
   }
 
   std::optional<Pending> pending_;
-  std::shared_ptr<CancelTarget> target_;
+  std::shared_ptr<HandlerWait> self_;  // while it waits
   Ref<State<T>> task_;
+  bool is_cancelled_ = false;
 };
 
 /// Asio's initiation: on the loop, calls `start` for a Task and hands its outcome to the handler.
 template <class T>
-struct InitiateWait {
+class InitiateWait {
+ public:
+  using executor_type = LoopExecutor;
+
+  InitiateWait(LoopExecutor home, bool is_posted) noexcept : home_(std::move(home)), is_posted_(is_posted) {}
+
+  /// For tokens such as `cancel_after`, which need a timer.
+  executor_type get_executor() const noexcept { return home_; }
+
   template <class Handler, class Start>
-  void operator()(Handler handler, const LoopExecutor& home, Start start, bool is_posted) const {
+  void operator()(Handler handler, Start start) const {
     namespace asio = boost::asio;
     auto executor =
-        asio::prefer(asio::get_associated_executor(handler, home), asio::execution::outstanding_work.tracked);
-    auto target = listen_for_cancellation(handler, home);
-    auto begin = [target = std::move(target), handler = std::move(handler), executor = std::move(executor),
-                  start = std::move(start)]() mutable {
-      auto& loop = LoopCore::of(*current_scheduler);
-      Task<T> task = task_of(std::move(start), loop);
-      using Waiter = HandlerWaiter<T, Handler, decltype(executor)>;
-      loop.pool.template create<Waiter>(loop, std::move(handler), std::move(executor), std::move(target))
-          ->start(loop, std::move(task));
+        asio::prefer(asio::get_associated_executor(handler, home_), asio::execution::outstanding_work.tracked);
+    using Wait = HandlerWait<T, Handler, decltype(executor)>;
+    auto slot = asio::get_associated_cancellation_slot(handler);
+    auto wait = std::make_shared<Wait>(std::move(handler), std::move(executor));
+    const LoopExecutor home = internal_executor(home_.core());
+    if (slot.is_connected()) {
+      slot.assign([weak = std::weak_ptr(wait), home](asio::cancellation_type type) {
+        if (!(type & asio::cancellation_type::terminal)) return;
+        home.execute([weak] {
+          if (const auto cancelled = weak.lock()) cancelled->abort();
+        });
+      });
+    }
+    if (HelperThread* helper = HelperThread::of(home.core())) helper->add_wait(wait);
+    auto begin = [wait = std::move(wait), start = std::move(start)]() mutable {
+      Wait::start(std::move(wait), [&](Realm& realm) { return task_of(std::move(start), realm); });
     };
-    (is_posted ? home.require(asio::execution::blocking.never) : home).execute(std::move(begin));
+    (is_posted_ ? home.require(asio::execution::blocking.never) : home).execute(std::move(begin));
   }
 
+ private:
   template <class Start>
   static Task<T> task_of(Start start, Realm& realm) {
     if constexpr (Thenable<Start>) {
@@ -128,21 +164,8 @@ struct InitiateWait {
     }
   }
 
-  template <class Handler>
-  static std::shared_ptr<CancelTarget> listen_for_cancellation(const Handler& handler,
-                                                               const LoopExecutor& home) {
-    auto slot = boost::asio::get_associated_cancellation_slot(handler);
-    if (!slot.is_connected()) return nullptr;
-    auto target = std::make_shared<CancelTarget>();
-    slot.assign([target, home](boost::asio::cancellation_type type) {
-      if (!(type & boost::asio::cancellation_type::terminal)) return;
-      home.execute([target] {
-        target->is_cancelled = true;
-        if (target->task) Realm::of(*current_scheduler).abort(*target->task);
-      });
-    });
-    return target;
-  }
+  LoopExecutor home_;
+  bool is_posted_;
 };
 
 }  // namespace detail
@@ -157,7 +180,7 @@ auto async_wait(H&& handle, Token&& token) {
   Task<T> task = detail::to_task(std::forward<H>(handle), "async_wait()");
   LoopExecutor home(detail::LoopCore::of(*detail::current_scheduler).shared_from_this());
   return boost::asio::async_initiate<Token, typename detail::WaitSignature<T>::type>(
-      detail::InitiateWait<T>(), token, std::move(home), std::move(task), false);
+      detail::InitiateWait<T>(std::move(home), false), token, std::move(task));
 }
 
 /// The same from any thread: posts `start` to `loop`, and waits for the Task or Promise that it returns.
@@ -165,7 +188,7 @@ template <Callback Start, class Token, class T = detail::ValueOf<detail::ResultO
   requires boost::asio::completion_token_for<Token, typename detail::WaitSignature<T>::type>
 auto async_wait(const EventLoop& loop, Start&& start, Token&& token) {
   return boost::asio::async_initiate<Token, typename detail::WaitSignature<T>::type>(
-      detail::InitiateWait<T>(), token, loop.executor(), std::forward<Start>(start), true);
+      detail::InitiateWait<T>(loop.executor(), true), token, std::forward<Start>(start));
 }
 
 }  // namespace rondo

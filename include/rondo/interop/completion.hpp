@@ -6,12 +6,20 @@
 
 namespace rondo::detail {
 
+/// What a cancellation does to an operation.
+enum class Cancelling : std::uint8_t { asks_it_to_end, ends_it };
+
 /// The state of a Task that something outside the loop is to complete.
 template <class T>
 class OperationState final : public PooledState<OperationState<T>, T>, public Operation {
  public:
-  explicit OperationState(LoopCore& loop) noexcept
-      : PooledState<OperationState, T>(loop.pending_key, true), id(loop.operations.next_id()) {}
+  OperationState(LoopCore& loop, Cancelling how) noexcept
+      : PooledState<OperationState, T>(loop.pending_key, true),
+        id(loop.operations.next_id()),
+        context(loop.context),
+        cancelling_(how) {
+    (how == Cancelling::ends_it ? loop.operations.resolvers : loop.operations.awaited).push_back(*this);
+  }
 
   void cancel() noexcept override {
     const Ref<StateBase> alive(this);
@@ -25,8 +33,23 @@ class OperationState final : public PooledState<OperationState<T>, T>, public Op
     return nullptr;
   }
 
+  StateBase* on_let_go(Realm& /*realm*/) noexcept override {
+    if (cancelling_ == Cancelling::ends_it && is_linked()) cancel();
+    this->flags.is_marked = is_linked();
+    return nullptr;
+  }
+
   const std::uint64_t id;
+  Ref<Context> context;
   boost::asio::cancellation_signal signal;
+
+ private:
+  const Cancelling cancelling_;
+};
+
+struct DestroyOnLoop {
+  void operator()() const {}
+  std::unique_ptr<Letter> letter;
 };
 
 /// The one right to complete such a Task, from any thread. While it exists, the loop keeps running and
@@ -35,18 +58,17 @@ template <class T>
 class Completion {
  public:
   /// Starts an operation on the current loop, and makes `task` its Task.
-  Completion(Task<T>& task, const char* caller) : executor_(hold_current_loop(caller)) {
+  Completion(Task<T>& task, const char* caller, Cancelling cancelling = Cancelling::asks_it_to_end) : executor_(hold_current_loop(caller)) {
     LoopCore& loop = executor_.core();
-    auto state = loop.make<OperationState<T>>(loop);
+    auto state = loop.make<OperationState<T>>(loop, cancelling);
     state_ = Ref(state).leak();
-    loop.operations.awaited.push_back(*state_);
     task = make_handle<true>(std::move(state));
   }
 
   Completion(Completion&& other) noexcept
       : executor_(std::move(other.executor_)),
         state_(std::exchange(other.state_, nullptr)),
-        is_sent_home_(other.is_sent_home_) {}
+        way_home_(other.way_home_) {}
   Completion& operator=(Completion&&) = delete;
 
   ~Completion() {
@@ -56,6 +78,9 @@ class Completion {
 
   /// False once used or moved from.
   explicit operator bool() const noexcept { return state_ != nullptr; }
+
+  /// On the loop: whether nobody will wait for the outcome.
+  bool is_let_go() const noexcept { return state_->flags.let_go || executor_.core().is_closed(); }
 
   /// Runs the steps of the operation on its loop.
   LoopExecutor executor() const noexcept {
@@ -90,24 +115,29 @@ class Completion {
   }
 
  private:
+  enum class Way : std::uint8_t { through_host, by_letter, in_person };
+
   template <class Settle>
   void settle_now(Settle& settle) {
     LoopCore& loop = executor_.core();
     const auto state = Ref<OperationState<T>>::adopt(std::exchange(state_, nullptr));
     state->unlink();
     if (state->flags.aborted) loop.operations.stop_cancelling(state->id);
+    const ContextScope scope(loop, std::move(state->context));
     if (!loop.is_closed()) settle(loop, *state);
   }
 
-  // Another thread must not wait for the loop's mutex, since the loop may be waiting for that thread.
+  // Only the loop may fail the Task. A way there that fails destroys the closure, which then tries the next.
   RONDO_COLD void give_up() noexcept {
-    const LoopCore& loop = executor_.core();
-    if (executor_.running_in_this_thread() || loop.is_retired() || std::exchange(is_sent_home_, true)) {
-      return give_up_now();
-    }
+    if (executor_.running_in_this_thread() || way_home_ == Way::in_person) return give_up_now();
+    const LoopExecutor home = internal_executor(executor_.core());
+    const bool tries_host = way_home_ == Way::through_host;
+    way_home_ = tries_host ? Way::by_letter : Way::in_person;
     try {
-      loop.host.post_to_io([self = std::move(*this)] {});
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the closure gave up as it went
+      auto letter = LoopCore::AnyHandler::of([self = std::move(*this)] {});
+      if (!tries_host) return home.core().send(std::move(letter));
+      home.require(boost::asio::execution::blocking.never).execute(DestroyOnLoop{std::move(letter)});
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
     }
   }
 
@@ -128,7 +158,7 @@ class Completion {
 
   LoopExecutor executor_;
   OperationState<T>* state_;
-  bool is_sent_home_ = false;
+  Way way_home_ = Way::through_host;
 };
 
 /// Calls `start(completion)` and gives the Task. What `start` throws is thrown from here, with no Task.

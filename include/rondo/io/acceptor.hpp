@@ -4,8 +4,8 @@
 
 #include <memory>
 #include <rondo/interop/use_task.hpp>
-#include <rondo/io/abort_check.hpp>
 #include <rondo/io/tcp.hpp>
+#include <rondo/loop/hooks.hpp>
 #include <rondo/loop/timers.hpp>
 #include <stdexcept>
 
@@ -25,8 +25,8 @@ class Acceptor {
       : shared_(std::make_shared<Shared>(current_executor("listen()"))) {
     const Tcp::endpoint wanted(parse(address), port);
     try {
-      open(shared_->acceptor, wanted, reuse_port);
-      shared_->endpoint = shared_->acceptor.local_endpoint();
+      open(*shared_->acceptor, wanted, reuse_port);
+      shared_->endpoint = shared_->acceptor->local_endpoint();
     } catch (const boost::system::system_error& failure) {
       throw boost::system::system_error(failure.code().value(), failure.code().category(),
                                         "cannot listen on " + text_of(wanted));
@@ -37,18 +37,26 @@ class Acceptor {
   ///
   /// While descriptors or memory are short it reports that, at most once a minute, and tries again at
   /// intervals; connections wait in the system's backlog meanwhile.
-  Task<Tcp::socket> accept() const { return accept_on(at_home("accept()")); }
+  Task<Tcp::socket> accept() const {
+    return accept([](Tcp::socket socket) { return socket; });
+  }
+
+  /// The same, but gives what `use(socket)` returns, or follows it. No tick comes between the two.
+  template <class Use, class T = Unwrapped<ResultOf<Use, Tcp::socket>>>
+  Task<T> accept(Use use) const {
+    return accept_on<T>(at_home("accept()"), std::move(use));
+  }
 
   void close() const {
     boost::system::error_code ignored;
     // NOLINTNEXTLINE(bugprone-unused-return-value): it repeats the error code
-    at_home("close()")->acceptor.close(ignored);
+    if (at_home("close()")->acceptor) shared_->acceptor->close(ignored);
   }
 
   /// Throws `UsageError` unless its loop is current.
   void check_home(const char* caller) const { at_home(caller); }
 
-  bool is_open() const noexcept { return shared_ && shared_->acceptor.is_open(); }
+  bool is_open() const noexcept { return shared_ && shared_->acceptor && shared_->acceptor->is_open(); }
   Tcp::endpoint local_endpoint() const { return checked("local_endpoint()")->endpoint; }
 
  private:
@@ -57,11 +65,19 @@ class Acceptor {
   static constexpr std::chrono::minutes report_interval{1};
   static constexpr unsigned accepts_per_poll = 16;
 
-  struct Shared {
-    explicit Shared(const LoopExecutor& executor) : loop(executor.core()), acceptor(executor) {}
+  struct Shared final : Operation {
+    explicit Shared(const LoopExecutor& executor) : home(executor), loop(executor.core()), acceptor(executor) {
+      loop.operations.sockets.push_back(*this);
+    }
+    ~Shared() {
+      if (is_linked()) unlink();
+    }
 
+    void cancel() noexcept override { acceptor.reset(); }
+
+    LoopExecutor home;
     LoopCore& loop;
-    Tcp::acceptor acceptor;
+    std::optional<Tcp::acceptor> acceptor;  // until teardown
     Tcp::endpoint endpoint;
     TimePoint next_report = TimePoint::min();
     unsigned accepts_left = 0;  // before the next poll, so that a flood starves nothing
@@ -115,12 +131,14 @@ class Acceptor {
     shared.next_report = now() + report_interval;
     const boost::system::system_error failure(error.value(), error.category(),
                                               "cannot accept on " + text_of(shared.endpoint) + " for now");
-    shared.loop.report_and_go_on({std::make_exception_ptr(failure), {}});
+    report_error(failure);
   }
 
   // A connection leaves the backlog only in a step that no abort has reached.
-  static Task<Tcp::socket> accept_on(std::shared_ptr<Shared> shared) {
-    Tcp::acceptor& acceptor = shared->acceptor;
+  template <class T, class Use>
+  static Task<T> accept_on(std::shared_ptr<Shared> shared, Use use) {
+    if (!shared->acceptor) throw ClosedError("the listener is closed");
+    Tcp::acceptor& acceptor = *shared->acceptor;
     for (auto pause = shortest_pause; acceptor.is_open();) {
       const bool must_poll = shared->accepts_left == 0;
       if (must_poll) {
@@ -131,14 +149,15 @@ class Acceptor {
         }
         shared->accepts_left = accepts_per_poll;
       }
-      co_await unless_aborted();
+      if (!must_poll) co_await next_microtask();  // by when an aborted caller has aborted this too
+      if (is_aborted()) throw AbortError();
       if (!acceptor.is_open() || shared->accepts_left == 0) continue;
       --shared->accepts_left;
       boost::system::error_code error;
       Tcp::socket socket = acceptor.accept(error);
       if (!error) {
         close_on_exec(socket.native_handle());
-        co_return std::move(socket);
+        co_return use(std::move(socket));
       }
       shared->accepts_left = 0;
       // Linux runs out of descriptors even with nobody waiting, so only a failure after a poll counts.

@@ -3,6 +3,7 @@
 #include <rondo/concurrency/event_emitter.hpp>
 #include <rondo/io/socket_reader.hpp>
 #include <rondo/io/socket_writer.hpp>
+#include <rondo/loop/loop_local.hpp>
 
 namespace rondo::detail {
 
@@ -24,7 +25,7 @@ class Connection final : public Wire, public Link {
 
   Connection(boost::asio::ip::tcp::socket& connected, const net::SocketOptions& options)
       : Wire(current_executor("a Socket"), connected),
-        reader(*this, *loop().local<Roll>().poller),
+        reader(*this, *loop_connections->poller),
         writer(*this, options) {}
 
   void close(std::exception_ptr reason) noexcept override {
@@ -50,16 +51,26 @@ class Connection final : public Wire, public Link {
   }
 
  private:
-  /// A loop's connections. Teardown destroys it while the `io_context` is still whole.
-  struct Roll {
-    List<Connection> connections;
-    const std::shared_ptr<ReadPoller> poller = std::make_shared<ReadPoller>(LoopCore::of(*current_scheduler));
+  /// A loop's connections. Teardown closes them while the `io_context` is still whole.
+  struct Connections final : Operation {
+    Connections() : poller(std::make_shared<ReadPoller>(LoopCore::of(*current_scheduler))) {
+      LoopCore::of(*current_scheduler).operations.sockets.push_back(*this);
+    }
+    ~Connections() {
+      if (is_linked()) unlink();
+      cancel();
+    }
 
-    ~Roll() {
+    void cancel() noexcept override {
       while (!connections.empty()) connections.front().abandon();
       poller->close();
     }
+
+    List<Connection> connections;
+    const std::shared_ptr<ReadPoller> poller;
   };
+
+  RONDO_VISIBLE static inline constinit LoopLocal<Connections> loop_connections;
 
   struct CloseJob final : Job {
     explicit CloseJob(Connection& closed) noexcept : Job(nullptr), connection(closed) {}
@@ -90,7 +101,7 @@ class Connection final : public Wire, public Link {
   void enlist() noexcept {
     if (self_) return;
     self_ = shared_from_this();
-    roll_.connections.push_back(*this);
+    all_.connections.push_back(*this);
   }
 
   void queue_close_event() noexcept {
@@ -106,7 +117,7 @@ class Connection final : public Wire, public Link {
     const bool must_report = lost_write_ && !is_loss_known();
     if (const Ref<StateBase> lost = std::move(lost_write_); must_report) {
       is_loss_known_ = true;
-      loop().report_and_go_on(lost->failure->report());
+      loop().report_and_go_on(*lost->failure);
     }
     const ScopeExit go_on_after_a_throw([this] {
       if (close_event_.listener_count() != 0) queue_close_event();
@@ -125,8 +136,8 @@ class Connection final : public Wire, public Link {
     close_event_.remove_all_listeners();
   }
 
-  Roll& roll_ = loop().local<Roll>();
-  std::shared_ptr<Wire> self_;  // while it is on the roll
+  Connections& all_ = loop_connections.get();
+  std::shared_ptr<Wire> self_;  // while it is in the list
   CloseJob close_job_{*this};
   EventEmitter<std::exception_ptr> close_event_;
   Ref<StateBase> lost_write_;

@@ -2,14 +2,12 @@
 
 #include <rondo/concurrency/with_timeout.hpp>
 #include <rondo/interop/use_task.hpp>
-#include <rondo/io/abort_check.hpp>
 #include <rondo/io/dns.hpp>
 #include <rondo/io/tcp.hpp>
 
 namespace rondo::detail {
 
 inline Task<boost::asio::ip::tcp::socket> dial_endpoint(boost::asio::ip::tcp::endpoint endpoint) {
-  co_await unless_aborted();  // an aborted caller must not reach the peer
   boost::asio::ip::tcp::socket socket(current_executor("connect()"), endpoint.protocol());
   close_on_exec(socket.native_handle());
   co_await socket.async_connect(endpoint, use_task);

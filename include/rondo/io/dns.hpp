@@ -2,8 +2,8 @@
 
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
-#include <boost/asio/thread_pool.hpp>
 #include <boost/system/system_error.hpp>
+#include <rondo/threads/process_pool.hpp>
 #include <rondo/threads/thread_safe_resolver.hpp>
 #include <stdexcept>
 #include <string>
@@ -13,11 +13,11 @@ namespace rondo {
 namespace detail {
 
 /// Nothing can interrupt `getaddrinfo`, so lookups have threads that no loop waits for and no file operation
-/// needs. The pool is never destroyed, since that would join them.
+/// needs.
 RONDO_VISIBLE inline boost::asio::thread_pool& lookup_pool() {
   constexpr std::size_t threads = 16;
-  static auto* const pool = new boost::asio::thread_pool(threads);
-  return *pool;
+  static constinit ProcessPool<> pool;
+  return pool.get(threads);
 }
 
 /// The system would end a name at a NUL, and take an empty one for this machine.

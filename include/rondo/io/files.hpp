@@ -52,14 +52,21 @@ inline void append_whole(const std::filesystem::path& path, std::string_view byt
 }
 
 inline AsyncGenerator<std::string> read_chunks(FileJob job, std::size_t chunk_size) {
-  auto opening = offload([&] { return File::open(job, O_RDONLY); });
-  const File file = co_await opening;
-  for (;;) {
+  struct Reading {
+    FileJob job;
+    std::optional<File> file;
+  };
+  const auto shared = std::make_shared<Reading>(Reading{std::move(job), std::nullopt});
+  const auto read_next = [shared, chunk_size]() -> std::optional<std::string> {
+    if (!shared->file) shared->file.emplace(File::open(shared->job, O_RDONLY));
     std::string chunk;
-    auto reading = offload([&] { return file.read_some(chunk, chunk_size); });
-    const bool has_bytes = co_await reading;
-    if (!has_bytes) co_return;
-    co_yield std::move(chunk);
+    if (!shared->file->read_some(chunk, chunk_size)) return std::nullopt;
+    return chunk;
+  };
+  for (;;) {
+    std::optional<std::string> chunk = co_await offload(read_next, {.borrows = false});
+    if (!chunk) co_return;
+    co_yield std::move(*chunk);
   }
 }
 
@@ -74,8 +81,10 @@ inline constexpr std::size_t default_chunk_size = std::size_t{64} * 1024;
 
 /// The whole of a file. Fails with `std::errc::file_too_large` if it has more than `max_size` bytes.
 inline Task<std::string> read_file(std::filesystem::path path, std::size_t max_size = default_max_file) {
-  auto reading =
-      offload([&](const std::stop_token& stop) { return detail::read_whole({"read", path}, max_size, stop); });
+  auto job = [path = std::move(path), max_size](const std::stop_token& stop) {
+    return detail::read_whole({"read", path}, max_size, stop);
+  };
+  auto reading = offload(std::move(job), {.borrows = false});
   co_return co_await reading;
 }
 
@@ -100,16 +109,17 @@ inline AsyncGenerator<std::string> read_stream(std::filesystem::path path,
 /// As `write_file`, with the bytes that `chunks` yields. The file is replaced when the generator finishes, and
 /// stays as it was if the generator fails.
 inline Task<> write_stream(std::filesystem::path path, AsyncGenerator<std::string> chunks) {
-  auto opening = offload([&] { return std::make_unique<detail::Replacement>(path); });
-  const auto replacement = co_await opening;
-  for (;;) {
-    const std::optional<std::string> chunk = co_await chunks.next();
-    co_await detail::unless_aborted();
-    auto step = offload([&](const std::stop_token& stop) {
-      chunk ? replacement->write(*chunk, stop) : replacement->commit(stop);
-    });
+  const auto open = [path] { return std::make_shared<detail::Replacement>(path); };
+  const auto replacement = co_await offload(open, {.borrows = false});
+  for (bool is_last = false; !is_last;) {
+    std::optional<std::string> chunk = co_await chunks.next();
+    is_last = !chunk;
+    auto job = [replacement, chunk = std::move(chunk)](const std::stop_token& stop) {
+      if (!chunk) return replacement->commit(stop);
+      replacement->write(*chunk, stop);
+    };
+    auto step = offload(std::move(job), {.borrows = false});
     co_await step;
-    if (!chunk) co_return;
   }
 }
 

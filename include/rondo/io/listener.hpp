@@ -1,9 +1,12 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <rondo/concurrency/task_group.hpp>
+#include <rondo/concurrency/wait_list.hpp>
 #include <rondo/io/acceptor.hpp>
 #include <rondo/io/socket.hpp>
+#include <rondo/promise/combinators.hpp>
 
 namespace rondo::net {
 
@@ -23,13 +26,13 @@ class Listener {
  public:
   /// See `listen`.
   explicit Listener(std::uint16_t port, ListenOptions options = {})
-      : acceptor_(port, std::string(options.address), options.reuse_port), options_(options.socket) {}
+      : acceptor_(port, std::string(options.address), options.reuse_port), backlog_(std::make_shared<Backlog>(options.socket)) {}
   Listener(Listener&&) noexcept = default;
   Listener& operator=(Listener&&) noexcept = default;
 
   /// The next connection. Fails with `ClosedError` after `close`. While descriptors are short it reports
-  /// that and waits.
-  Task<Socket> accept() const { return wrap(acceptor_.accept(), options_); }
+  /// that and waits. A connection that nobody takes from the Task goes to the next call.
+  Task<Socket> accept() const { return accept_from(acceptor_, backlog_); }
 
   /// Calls `handler(socket)` for each connection. A handler's error is reported, and the rest go on.
   ///
@@ -39,13 +42,16 @@ class Listener {
   auto serve(Handler&& handler) const {
     acceptor_.check_home("serve()");
     const auto kept = std::make_shared<std::decay_t<Handler>>(std::forward<Handler>(handler));
-    return detail::mark_for<Handler>(serve_with(acceptor_, options_, [kept](Socket& socket) -> Task<> {
+    return detail::mark_for<Handler>(serve_with(acceptor_, backlog_, [kept](Socket& socket) -> Task<> {
       return detail::to_task((*kept)(std::move(socket)), "serve()").then([] {});
     }));
   }
 
   /// Stops listening. Connections that were accepted stay open.
-  void close() const { acceptor_.close(); }
+  void close() const {
+    acceptor_.close();
+    backlog_->returned.clear();
+  }
 
   bool is_open() const noexcept { return acceptor_.is_open(); }
   boost::asio::ip::tcp::endpoint local_endpoint() const { return acceptor_.local_endpoint(); }
@@ -54,17 +60,44 @@ class Listener {
  private:
   using AnyHandler = std::function<Task<>(Socket&)>;
 
-  static Task<Socket> wrap(Task<boost::asio::ip::tcp::socket> accepting, SocketOptions options) {
-    auto connected = co_await accepting;
-    co_return Socket(std::move(connected), options);
+  /// Connections that were accepted, but that nobody took.
+  struct Backlog {
+    explicit Backlog(SocketOptions given) : options(given) {}
+
+    SocketOptions options;
+    std::deque<Socket> returned;
+    WaitList<Socket> waits;
+  };
+
+  static Task<Socket> offer(const std::shared_ptr<Backlog>& backlog, Socket socket) {
+    return reserve(std::move(socket), [weak = std::weak_ptr(backlog)](Socket untaken) {
+      const auto kept = weak.lock();
+      if (!kept) return;
+      if (kept->waits.empty()) return kept->returned.push_front(std::move(untaken));
+      kept->waits.wake_one(offer(kept, std::move(untaken)));
+    });
   }
 
-  static Task<> serve_with(detail::Acceptor acceptor, SocketOptions options, AnyHandler handle) {
+  static Task<Socket> accept_from(const detail::Acceptor& acceptor, const std::shared_ptr<Backlog>& backlog) {
+    acceptor.check_home("accept()");
+    if (!acceptor.is_open()) backlog->returned.clear();
+    if (!backlog->returned.empty()) {
+      Socket first = std::move(backlog->returned.front());
+      backlog->returned.pop_front();
+      return offer(backlog, std::move(first));
+    }
+    Task<Socket> fresh = acceptor.accept([backlog](boost::asio::ip::tcp::socket connected) {
+      return offer(backlog, Socket(std::move(connected), backlog->options));
+    });
+    return race(backlog->waits.wait(), fresh);
+  }
+
+  static Task<> serve_with(detail::Acceptor acceptor, std::shared_ptr<Backlog> backlog, AnyHandler handle) {
     auto serving = with_group([&](TaskGroup& group) -> Task<> {
       for (;;) {
         try {
-          auto connected = co_await acceptor.accept();
-          group.add(attend(handle, std::move(connected), options));
+          Socket socket = co_await accept_from(acceptor, backlog);
+          group.add(attend(handle, std::move(socket)));
         } catch (const ClosedError&) {
           co_return;
         }
@@ -73,21 +106,16 @@ class Listener {
     co_await serving;
   }
 
-  static Task<> attend(const AnyHandler& handle, boost::asio::ip::tcp::socket connected,
-                       SocketOptions options) {
-    std::exception_ptr error;
+  static Task<> attend(const AnyHandler& handle, Socket socket) {
     try {
-      Socket socket(std::move(connected), options);
       co_await handle(socket);
-    } catch (const AbortError&) {  // NOLINT(bugprone-empty-catch): a requested abort is never reported
     } catch (...) {
-      error = std::current_exception();
+      report_error(current_error());
     }
-    if (error) detail::current<detail::Realm>("serve()").report_and_go_on({std::move(error), {}});
   }
 
   detail::Acceptor acceptor_;
-  SocketOptions options_;
+  std::shared_ptr<Backlog> backlog_;
 };
 
 /// Listens on `port` of the loopback address, unless `options` name another. Port 0 picks a free one.

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <rondo/concurrency/semaphore.hpp>
-#include <rondo/io/abort_check.hpp>
+#include <rondo/loop/loop_local.hpp>
 #include <rondo/threads/offload.hpp>
 
 namespace rondo::detail {
@@ -19,7 +19,7 @@ class PathTicket {
 
  public:
   explicit PathTicket(const std::filesystem::path& path)
-      : lines_(current<LoopCore>("a file operation").local<Lines>()),
+      : lines_(*lines),
         line_(lines_.try_emplace(path.lexically_normal()).first) {
     ++line_->second.tickets;
   }
@@ -32,6 +32,8 @@ class PathTicket {
   Task<Mutex::Guard> turn() const { return line_->second.mutex.lock(); }
 
  private:
+  RONDO_VISIBLE static inline constinit LoopLocal<Lines> lines;
+
   Lines& lines_;
   Lines::iterator line_;
 };
@@ -40,10 +42,16 @@ class PathTicket {
 inline Task<> change_in_turn(std::filesystem::path path, std::string bytes,
                              void (*change)(const std::filesystem::path&, std::string_view,
                                             const std::stop_token&)) {
-  const PathTicket ticket(path);
-  const Mutex::Guard turn = co_await ticket.turn();
-  co_await unless_aborted();
-  auto changing = offload([&](const std::stop_token& stop) { change(path, bytes, stop); });
+  auto ticket = std::make_unique<PathTicket>(path);
+  Mutex::Guard turn = co_await ticket->turn();
+  // The job keeps the turn, since it may outlive this coroutine. The guard has to go before the ticket.
+  struct Job {
+    std::unique_ptr<PathTicket> ticket;
+    Mutex::Guard turn;
+  };
+  auto job = [change, path = std::move(path), bytes = std::move(bytes),
+              kept = Job{std::move(ticket), std::move(turn)}](const std::stop_token& stop) { change(path, bytes, stop); };
+  auto changing = offload(std::move(job), {.borrows = false});
   co_await changing;
 }
 

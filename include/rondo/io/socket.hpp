@@ -33,8 +33,9 @@ class Socket {
   }
   ~Socket() {
     if (!connection_) return;
+    start_held_operations();
     try {
-      connection_->executor.execute([connection = connection_] { connection->disown(); });
+      detail::internal_executor(connection_->loop()).execute([connection = connection_] { connection->disown(); });
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it closes with its loop instead
     }
   }
@@ -62,13 +63,25 @@ class Socket {
   /// taken them, so awaiting it keeps to the peer's pace. If nobody awaits it, its failure never ends the loop.
   ///
   /// Aborting a write that has not begun withdraws it. Aborting one that has closes the connection.
-  Task<> write(std::string_view bytes) const { return at_home("write()").writer.write(bytes); }
+  Task<> write(std::string_view bytes) const {
+    detail::Connection& connection = at_home("write()");
+    if (!detail::must_hold(connection.loop())) [[likely]]
+      return connection.writer.write(bytes);
+    return unless_aborted([kept = connection_, copy = std::string(bytes)] { return kept->writer.write(copy); });
+  }
 
   /// Ends the outgoing stream after all earlier writes. Reading goes on until the peer ends its own.
-  Task<> end() const { return at_home("end()").writer.end(); }
+  Task<> end() const {
+    at_home("end()");
+    return unless_aborted([kept = connection_] { return kept->writer.end(); });
+  }
 
   /// Closes the connection now. Queued writes are dropped, and waits fail with `ClosedError`.
-  void close() const { at_home("close()").close(nullptr); }
+  void close() const {
+    detail::Connection& connection = at_home("close()");
+    start_held_operations();
+    connection.close(nullptr);
+  }
 
   /// Calls `listener()` or `listener(error)` once, in the close phase after the connection has closed.
   /// `error` is a null `std::exception_ptr` unless a fault closed it.

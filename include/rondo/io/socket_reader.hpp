@@ -60,12 +60,6 @@ class SocketReader final : public Receiver {
           alive(from.wire.weak_from_this()),
           size(limit),
           unit(wanted) {
-      note_exceptions_in_flight(*this);
-    }
-
-    ~Read() {
-      if (!is_fulfilled() || flags.taken || !value) return;
-      if (const auto wire = alive.lock()) reader.take_back(*this);
     }
 
     StateBase* on_abort(Realm& realm) noexcept override {
@@ -75,6 +69,15 @@ class SocketReader final : public Receiver {
       reader.on_withdrawn();
       release();
       return nullptr;
+    }
+
+    void give_back() noexcept override {
+      if (const auto wire = alive.lock(); wire && value) reader.take_back(*this);
+    }
+
+    void confirm_value() override {
+      flags.is_provisional = false;
+      if (const auto wire = alive.lock()) reader.put_in_order(*this);
     }
 
     SocketReader& reader;
@@ -102,7 +105,8 @@ class SocketReader final : public Receiver {
   }
 
   void on_withdrawn() noexcept {
-    reads_.empty() ? serve() : wire.guard([this] { serve_soon(); });
+    if (reads_.empty()) return serve();
+    wire.guard([this] { serve_soon(); });
   }
 
   void take_back(Read& wait) noexcept {
@@ -113,11 +117,21 @@ class SocketReader final : public Receiver {
     });
   }
 
+  // A read that holds bytes or the end, while earlier bytes have come back, is answered anew.
+  void put_in_order(Read& wait) {
+    if (input_.view().empty() || (wait.value && input_.position() > wait.position)) return;
+    if (wait.value) input_.give_back(wait.position, wait.value->append(wait.terminator));
+    wait.destroy_value();
+    wait.emplace();
+    if (const std::size_t size = size_for(wait)) store(wait, size);
+  }
+
   // False if `wait` needs more bytes.
   bool answer(Read& wait) noexcept {
     try {
       if (const std::size_t size = size_for(wait)) {
-        fulfil(wait, size);
+        store(wait, size);
+        fulfil(wait);
       } else if (can_receive()) {
         return false;
       } else {
@@ -145,15 +159,20 @@ class SocketReader final : public Receiver {
     return has_seen_end_ ? bytes.size() : 0;
   }
 
-  void fulfil(Read& wait, std::size_t size) {
+  void fulfil(Read& wait) noexcept {
+    wait.flags.reserves = wait.flags.is_provisional = true;
+    wire.loop().fulfil(wait);
+  }
+
+  void store(Read& wait, std::size_t size) {
     wait.position = input_.position();
+    wait.terminator = "";
     std::string bytes = input_.take(size);
     if (wait.unit == Unit::line && bytes.ends_with('\n')) {
       wait.terminator = bytes.ends_with("\r\n") ? "\r\n" : "\n";
       bytes.resize(size - std::string_view(wait.terminator).size());
     }
     wait.emplace(std::move(bytes));
-    wire.loop().fulfil(wait);
   }
 
   void answer_at_end(Read& wait) {
@@ -166,7 +185,7 @@ class SocketReader final : public Receiver {
                         " of " + std::to_string(wait.size) + " bytes");
     }
     wait.emplace();
-    wire.loop().fulfil(wait);
+    fulfil(wait);
   }
 
   InputBuffer input_;

@@ -55,9 +55,7 @@ class SocketWriter {
   static constexpr std::size_t upkeep_per_write = 128;
 
   struct Write final : PooledState<Write, void>, Link {
-    explicit Write(SocketWriter& to) noexcept : PooledState(to.wire_.loop().pending_key, true), writer(to) {
-      note_exceptions_in_flight(*this);
-    }
+    explicit Write(SocketWriter& to) noexcept : PooledState(to.wire_.loop().pending_key, true), writer(to) {}
 
     StateBase* on_abort(Realm& realm) noexcept override {
       StateBase::on_abort(realm);

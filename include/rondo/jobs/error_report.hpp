@@ -3,6 +3,7 @@
 #include <boost/core/demangle.hpp>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <rondo/support/config.hpp>
 #include <source_location>
 #include <string>
@@ -39,14 +40,19 @@ struct ErrorReport {
   std::exception_ptr error;
   /// The awaits that the error passed through, innermost first; no more than `most_awaits`.
   std::vector<std::source_location> awaits;
+  /// Where it began: the coroutine that threw, or the call that set up the callback or operation that failed.
+  std::source_location origin = {};
+  /// The `AsyncLocal` values of the code that failed. A hook runs with them.
+  std::shared_ptr<const void> locals = {};
 
   static constexpr std::uint32_t most_awaits = 64;
 
   operator std::exception_ptr() const noexcept { return error; }
 
-  /// The error's type and message, then a line for each await.
+  /// The error's type and message, then a line for each await or, if it crossed none, for its origin.
   std::string describe() const {
     std::string text = detail::to_text(error);
+    if (awaits.empty() && origin.line() != 0) text += "\n    from " + detail::to_text(origin);
     for (const auto& where : awaits) text += "\n    through co_await at " + detail::to_text(where);
     if (awaits.size() == most_awaits) text += "\n    and any further out, which are not recorded";
     return text;

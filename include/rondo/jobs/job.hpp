@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <rondo/jobs/context.hpp>
 #include <rondo/support/list.hpp>
 #include <rondo/support/ref.hpp>
@@ -18,6 +17,9 @@ using Where = std::source_location;
 /// Each time it is queued, it gets exactly one call of `run` or `discard`, and frees itself as it sees fit.
 class Job : public Link {
  public:
+  /// The rank of a job that no coroutine can have borrowed from.
+  static constexpr std::uint64_t highest_rank = (std::uint64_t{1} << 48) - 1;
+
   explicit Job(Context* inherited) noexcept : context(inherited) {}
 
   virtual void run(Scheduler& scheduler) = 0;
@@ -26,7 +28,10 @@ class Job : public Link {
   virtual void discard() noexcept = 0;
 
   /// Teardown discards higher ranks first, so that nothing outlives what it may have borrowed.
-  virtual std::uint64_t teardown_rank() const noexcept { return std::numeric_limits<std::uint64_t>::max(); }
+  virtual std::uint64_t teardown_rank() const noexcept { return highest_rank; }
+
+  /// Whether it is part of a Task that has been let go, and so runs without waiting for its turn.
+  virtual bool is_let_go() noexcept { return false; }
 
   virtual Waiter* as_waiter() noexcept { return nullptr; }
 
@@ -36,61 +41,12 @@ class Job : public Link {
   RONDO_HOT ~Job() = default;
 };
 
-/// A first-in, first-out queue of jobs that cannot be withdrawn.
-class JobQueue {
+/// Marks a place in a queue.
+class Bookmark final : public Job {
  public:
-  JobQueue() = default;
-  JobQueue(const JobQueue&) = delete;
-  JobQueue& operator=(const JobQueue&) = delete;
-
-  bool empty() const noexcept { return head_ == nullptr; }
-
-  void push_back(Job& job) noexcept {
-    job.next = nullptr;
-    *tail_ = &job;
-    tail_ = &job.next;
-  }
-
-  void push_front(Job& job) noexcept {
-    if (empty()) tail_ = &job.next;
-    job.next = std::exchange(head_, &job);
-  }
-
-  /// The queue must not be empty.
-  Job& pop_front() noexcept {
-    Link* const first = head_;
-    head_ = first->next;
-    if (!head_) tail_ = &head_;
-    return *static_cast<Job*>(first);
-  }
-
-  /// Null if the queue is empty. The rest follow through `next`.
-  const Link* peek() const noexcept { return head_; }
-
-  template <class Visit>
-  void for_each(Visit visit) const {
-    for (Link* link = head_; link; link = link->next) visit(*static_cast<Job*>(link));
-  }
-
-  /// Puts the highest teardown rank first. A merge sort, because teardown must not allocate.
-  void sort_for_teardown() noexcept {
-    if (empty() || !head_->next) return;
-    JobQueue left;
-    JobQueue right;
-    for (bool to_left = true; !empty(); to_left = !to_left) (to_left ? left : right).push_back(pop_front());
-    left.sort_for_teardown();
-    right.sort_for_teardown();
-    while (!left.empty() || !right.empty()) {
-      const bool from_left = right.empty() || (!left.empty() && left.first_rank() >= right.first_rank());
-      push_back((from_left ? left : right).pop_front());
-    }
-  }
-
- private:
-  std::uint64_t first_rank() const noexcept { return static_cast<Job*>(head_)->teardown_rank(); }
-
-  Link* head_ = nullptr;
-  Link** tail_ = &head_;
+  Bookmark() noexcept : Job(nullptr) {}
+  void run(Scheduler& /*scheduler*/) override {}
+  void discard() noexcept override {}
 };
 
 }  // namespace rondo::detail

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstdio>
 #include <functional>
 #include <rondo/jobs/error_report.hpp>
-#include <rondo/jobs/job.hpp>
+#include <rondo/jobs/job_queue.hpp>
 #include <rondo/jobs/observer.hpp>
 #include <rondo/jobs/rules.hpp>
 #include <rondo/support/block_pool.hpp>
@@ -31,7 +32,22 @@ class Scheduler {
   const Rules rules;
   BlockPool pool;
   ErrorHook uncaught_hook;
-  std::vector<Where>* fatal_awaits = nullptr;  // if set, takes the awaits of an error that ends the run
+  ErrorReport* fatal_report = nullptr;  // if set, takes the report of an error that ends the run
+
+  /// Whether the queues have stopped for good, even in the middle of a drain. Any thread may ask.
+  bool is_halted() const noexcept { return is_halted_.load(std::memory_order_relaxed); }
+
+  LocalValues local_values() const noexcept { return context ? context->values : nullptr; }
+
+  /// Calls a callback that user code at `where` set up. If it throws, the report will say so.
+  template <class F>
+  RONDO_HOT void call_from(const Where& where, F&& callback) {
+    try {
+      std::forward<F>(callback)();
+    } catch (...) {
+      rethrow_from(where);
+    }
+  }
 
   RONDO_HOT void queue_microtask(Job& job) noexcept {
     microtasks.push_back(job);
@@ -70,7 +86,7 @@ class Scheduler {
     if (watching) [[unlikely]]
       watching->on_end();
     if (error) [[unlikely]]
-      report_uncaught({std::move(error), {}});
+      report_thrown(std::move(error));
   }
 
   RONDO_HOT void run_job(Job& job, Queue queue) {
@@ -80,42 +96,36 @@ class Scheduler {
   /// Runs next_tick callbacks until none is left, then microtasks until none is left, and repeats.
   void drain() {
     do {
-      while (!ticks.empty()) run_job(ticks.pop_front(), Queue::next_tick);
-      while (!microtasks.empty())
-        observer ? run_job(microtasks.pop_front(), Queue::microtask) : run_microtasks();
-    } while (!ticks.empty());
+      while (is_due(ticks)) run_job(ticks.pop_front(), Queue::next_tick);
+      while (is_due(microtasks)) {
+        if (observer) {
+          run_job(microtasks.pop_front(), Queue::microtask);
+        } else {
+          run_microtasks();
+        }
+      }
+    } while (is_due(ticks));
   }
 
   /// Gives an error to the hook. Without one, or if the hook throws, the error is printed or, where
   /// errors are fatal, thrown. Every queue is whole at that point, so the loop can be run again.
   RONDO_COLD void report_uncaught(ErrorReport report) {
     if (uncaught_hook) {
-      report = {call_hook(uncaught_hook, report), {}};
+      report = call_hook(uncaught_hook, report);
       if (!report.error) return;
     }
-    if (rules.errors_are_fatal) throw_on(std::move(report), "unhandled error");
-    print(report);
+    if (!fatal_report || !rules.errors_are_fatal) print(report);
+    if (rules.errors_are_fatal) throw_on(report);
   }
 
-  /// The exception carries its type and message on, but not its awaits, so those are printed or handed over.
-  [[noreturn]] RONDO_COLD void throw_on(ErrorReport report, const char* headline) const {
-    if (fatal_awaits) {
-      *fatal_awaits = std::move(report.awaits);
-    } else if (!report.awaits.empty()) {
-      print(report, headline);
-    }
+  /// Ends the run with an error. The exception carries its type and message on, but not its place.
+  [[noreturn]] RONDO_COLD void throw_on(const ErrorReport& report) const {
+    if (fatal_report) *fatal_report = report;
     std::rethrow_exception(report.error);
   }
 
-  /// Returns what the hook threw. It is called through a copy, since a hook may replace itself.
-  static std::exception_ptr call_hook(const ErrorHook& hook, const ErrorReport& report) noexcept {
-    try {
-      ErrorHook{hook}(report);
-      return nullptr;
-    } catch (...) {
-      return std::current_exception();
-    }
-  }
+  /// Reports what the hook threw, if anything. It is called through a copy, since a hook may replace itself.
+  inline ErrorReport call_hook(const ErrorHook& hook, const ErrorReport& report) noexcept;
 
   static void print(const ErrorReport& report, const char* headline = "unhandled error") noexcept {
     try {
@@ -129,7 +139,23 @@ class Scheduler {
   explicit Scheduler(Rules profile_rules) noexcept : rules(profile_rules) {}
   ~Scheduler() = default;
 
+  std::atomic<bool> is_halted_ = false;
+
  private:
+  RONDO_HOT bool is_due(const JobQueue& queue) const noexcept { return !queue.empty() && !is_halted(); }
+
+  // The job and its context are gone by the time that the loop has caught the exception.
+  [[noreturn]] RONDO_COLD void rethrow_from(Where where) {
+    thrown_ = {std::current_exception(), {}, where, local_values()};
+    throw;
+  }
+
+  RONDO_COLD void report_thrown(std::exception_ptr error, Where where = Where::current()) {
+    ErrorReport report = std::exchange(thrown_, {});
+    if (report.error != error) report = {std::move(error), {}, where};
+    report_uncaught(std::move(report));
+  }
+
   // The hot loop: what run_job does, with its bookkeeping paid once for the whole run.
   void run_microtasks() {
     std::exception_ptr error;
@@ -138,15 +164,53 @@ class Scheduler {
         Job& job = microtasks.pop_front();
         context = job.context.get();
         job.run(*this);
-      } while (!microtasks.empty());
+      } while (is_due(microtasks));
     } catch (...) {
       error = std::current_exception();
     }
     context = nullptr;
     if (error) [[unlikely]]
-      report_uncaught({std::move(error), {}});
+      report_thrown(std::move(error));
   }
+
+  ErrorReport thrown_;
 };
+
+/// Makes a context current for a scope.
+class ContextScope {
+ public:
+  ContextScope(Scheduler& loop, Ref<Context> inner) noexcept
+      : loop_(loop), inner_(std::move(inner)), outer_(std::exchange(loop.context, inner_.get())) {}
+  ContextScope(Scheduler& loop, LocalValues values)
+      : ContextScope(loop, Ref<Context>(values ? new NewContext(std::move(values)) : nullptr)) {}
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope() { loop_.context = outer_.get(); }
+
+ private:
+  struct NewContext final : Context {
+    using Context::Context;
+
+    // The loop only borrows the context from a job, which may be gone before its callback has quite returned.
+    ~NewContext() override {
+      if (current_scheduler && current_scheduler->context == this) current_scheduler->context = nullptr;
+    }
+  };
+
+  Scheduler& loop_;
+  Ref<Context> inner_;
+  Ref<Context> outer_;
+};
+
+inline ErrorReport Scheduler::call_hook(const ErrorHook& hook, const ErrorReport& report) noexcept {
+  try {
+    const ContextScope scope(*this, report.locals);
+    ErrorHook{hook}(report);
+    return {};
+  } catch (...) {
+    return {std::current_exception(), {}, report.origin, report.locals};
+  }
+}
 
 /// The current loop, seen as its layer `Layer`. `caller` names the public function for the error message.
 template <class Layer>

@@ -14,6 +14,10 @@ namespace rondo::detail {
 /// inside a handler, where the count cannot reach zero, and its handler puts the count back first thing.
 class Alarm {
  public:
+  using Clock = std::chrono::steady_clock;
+  using Timer = boost::asio::basic_waitable_timer<Clock, boost::asio::wait_traits<Clock>,
+                                                  boost::asio::io_context::executor_type>;
+
   explicit Alarm(Host& host) : host_(host), timer_(host.io()) {}
 
   bool is_set_by(TimePoint deadline) const noexcept { return is_set_ && time_ <= rounded(deadline); }
@@ -42,10 +46,6 @@ class Alarm {
   TimePoint rounded(TimePoint deadline) const noexcept {
     return std::max(deadline, last_ring_ + std::chrono::milliseconds(1));
   }
-
-  using Clock = std::chrono::steady_clock;
-  using Timer = boost::asio::basic_waitable_timer<Clock, boost::asio::wait_traits<Clock>,
-                                                  boost::asio::io_context::executor_type>;
 
   Host& host_;
   Timer timer_;

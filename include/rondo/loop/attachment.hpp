@@ -2,6 +2,7 @@
 
 #include <boost/asio/strand.hpp>
 #include <rondo/loop/loop_core.hpp>
+#include <rondo/support/weak_list.hpp>
 
 namespace rondo {
 
@@ -20,23 +21,16 @@ class AttachedLoops final : public boost::asio::execution_context::service {
   using key_type = AttachedLoops;
 
   explicit AttachedLoops(boost::asio::execution_context& io) : service(io) {}
-  ~AttachedLoops() override { for_each(&Core::cancel_operations); }
 
   void add(const std::shared_ptr<Core>& core) {
     const std::lock_guard lock(mutex_);
-    if (cores_.size() == cores_.capacity()) {
-      std::erase_if(cores_, [](const auto& each) { return each.expired(); });
-      cores_.reserve(2 * cores_.size());
-    }
-    cores_.push_back(core);
+    add_and_prune<Core>(cores_, core);
   }
 
  private:
-  void shutdown() override { for_each(&Core::on_host_shutdown); }
-
-  void for_each(void (Core::*notify)() noexcept) noexcept {
+  void shutdown() override {
     for (std::size_t i = 0; i < cores_.size(); ++i) {  // NOLINT(*-loop-convert): a destructor may add one
-      if (const auto core = cores_[i].lock()) ((*core).*notify)();
+      if (const auto core = cores_[i].lock()) core->on_host_shutdown();
     }
   }
 

@@ -19,6 +19,8 @@ RONDO_VISIBLE inline constinit std::atomic<void (*)(EventLoop&) noexcept> new_lo
 /// Destroying it cancels its operations, resumes nothing, and destroys every suspended coroutine, children
 /// first. An attached loop and its `io_context` may be destroyed in either order.
 ///
+/// Destroying an owned loop from its own callback stops it, and leaves the teardown to `run`.
+///
 /// Thread safety: `post`, `executor`, `stop`, `shutdown` and `dump_tasks` are safe from any thread, and so is
 /// destroying an attached loop while its host runs.
 class EventLoop {
@@ -34,13 +36,15 @@ class EventLoop {
   EventLoop& operator=(const EventLoop&) = delete;
 
   ~EventLoop() {
-    if (is_running_) {
-      std::fputs("rondo: an EventLoop was destroyed while run() was running it; stop() it first\n", stderr);
-      std::terminate();
-    }
-    const detail::LoopCore::Scope scope(*core_);
     core_->owner = nullptr;
-    core_->close();
+    // A static loop is still running at `exit`. If `run` ever returns, it does the teardown.
+    if (auto run = Run::under_way; !core_->run_state.compare_exchange_strong(run, Run::orphaned)) {
+      core_->close();
+    } else if (runner_ == std::this_thread::get_id()) {
+      core_->stop();
+    } else {
+      std::fputs("rondo: an EventLoop was destroyed while another thread runs it; stop() it first\n", stderr);
+    }
   }
 
   /// The loop whose handler this thread is in. Throws `UsageError` if there is none.
@@ -55,14 +59,14 @@ class EventLoop {
   /// Throws the script's error; in the Node profiles, any error that nobody handles; and `UsageError` if the
   /// script can never finish. The loop can be run again afterwards.
   template <Callback Script>
-  auto run(Script&& script) {
+  auto run(Script&& script, detail::Where where = detail::Where::current()) {
     using Result = detail::ResultOf<Script>;
     const Running running(*this);
     if constexpr (std::is_void_v<Result>) {
-      run_from([&] { script(); });
+      running.run_from([&] { running.core->call_from(where, script); });
     } else {
-      detail::ScriptRun<detail::Unwrapped<Result>> run(*core_);
-      run_from([&] { run.start(std::forward<Script>(script)); });
+      detail::ScriptRun<detail::Unwrapped<Result>> run(*running.core);
+      running.run_from([&] { run.start(std::forward<Script>(script), where); });
       return run.result();
     }
   }
@@ -70,18 +74,18 @@ class EventLoop {
   /// Runs what has been posted, or what an earlier run left.
   void run() {
     const Running running(*this);
-    core_->run(nullptr, nullptr);
+    running.core->run(nullptr, nullptr);
   }
 
   /// Calls `callback` on the loop, in the poll phase, after all that was posted before it.
   template <Callback F>
-  void post(F&& callback) const {
+  void post(F&& callback, detail::Where where = detail::Where::current()) const {
     const LoopExecutor target = executor().require(boost::asio::execution::blocking.never);
     detail::Ref context(target.running_in_this_thread() ? core_->context : nullptr);
-    target.execute([context = std::move(context), callback = std::forward<F>(callback)]() mutable {
+    target.execute([context = std::move(context), callback = std::forward<F>(callback), where]() mutable {
       auto& realm = detail::Realm::of(*detail::current_scheduler);
       realm.context = context.get();
-      static_cast<void>(detail::invoke_kept(realm, std::move(callback)));
+      realm.call_from(where, [&] { static_cast<void>(detail::invoke_kept(realm, std::move(callback))); });
     });
   }
 
@@ -94,9 +98,9 @@ class EventLoop {
   /// Aborts every coroutine of the loop, waits until all have finished, and then stops it.
   /// An owned loop that is not running is run here to that end. Otherwise this returns at once.
   void shutdown() {
-    detail::start_shutdown(executor(), nullptr);
+    detail::start_shutdown(*core_, nullptr);
     if (core_->host.is_owned() && !detail::current_scheduler && std::this_thread::get_id() == runner_ &&
-        !is_running_) {
+        core_->run_state == Run::none) {
       run();
     }
   }
@@ -106,37 +110,48 @@ class EventLoop {
   template <boost::asio::completion_token_for<void()> Token>
   auto shutdown(Token&& token) const {
     const auto start = [](auto handler, const LoopExecutor& executor) {
-      detail::start_shutdown(executor,
+      detail::start_shutdown(executor.core(),
                              std::make_shared<detail::CompleteOnExit<decltype(handler)>>(std::move(handler)));
     };
     return boost::asio::async_initiate<Token, void()>(start, token, executor());
   }
 
-  /// The suspended coroutines as a tree, a line each, with where each one waits.
+  /// The suspended coroutines as a tree, a line each, with where each one waits. Another thread gets them
+  /// when the callback in progress returns or waits for a thread; after a second, a line that says so instead.
   std::string dump_tasks() const {
-    return core_->inspect([this] { return core_->describe_tasks(std::numeric_limits<std::size_t>::max()); });
+    const auto text = std::make_shared<std::string>();
+    const auto describe = [text, &core = *core_] {
+      *text = core.describe_tasks(std::numeric_limits<std::size_t>::max());
+    };
+    return core_->ask(describe) ? std::move(*text) : "the loop did not answer: it is busy in one callback\n";
   }
 
  private:
-  class Running {
-   public:
-    explicit Running(EventLoop& loop) : loop_(loop) {
+  using Run = detail::LoopCore::Run;
+
+  /// One call of `run`. A callback may destroy the `EventLoop`, so this has its own hold on the core.
+  struct Running {
+    explicit Running(EventLoop& loop) : core(loop.core_) {
       if (detail::current_scheduler)
         detail::misuse("run() cannot be called inside a running loop; co_await instead");
-      if (!loop.core_->host.is_owned()) detail::misuse("an attached loop is run by its io_context; use post()");
-      if (loop.is_running_.exchange(true))
+      if (!core->host.is_owned()) detail::misuse("an attached loop is run by its io_context; use post()");
+      if (auto run = Run::none; !core->run_state.compare_exchange_strong(run, Run::under_way))
         detail::misuse("run() was called while another thread runs this loop");
       loop.runner_ = std::this_thread::get_id();
     }
     Running(const Running&) = delete;
     Running& operator=(const Running&) = delete;
     ~Running() {
-      loop_.core_->is_stopping = false;
-      loop_.is_running_ = false;
+      core->is_stopping = core->is_halted();
+      if (core->run_state.exchange(Run::none) == Run::orphaned) core->close();
     }
 
-   private:
-    EventLoop& loop_;
+    template <class Start>
+    void run_from(Start start) const {
+      core->run([](void* given) { (*static_cast<Start*>(given))(); }, &start);
+    }
+
+    const detail::LoopCore::Pointer core;
   };
 
   explicit EventLoop(detail::LoopCore::Pointer core) noexcept : core_(std::move(core)) {
@@ -144,26 +159,20 @@ class EventLoop {
     if (const auto hook = detail::new_loop_hook.load()) hook(*this);
   }
 
-  template <class Start>
-  void run_from(Start start) {
-    core_->run([](void* given) { (*static_cast<Start*>(given))(); }, &start);
-  }
-
   detail::LoopCore::Pointer core_;
-  std::atomic<bool> is_running_ = false;
   std::atomic<std::thread::id> runner_;  // the thread that ran it last
 };
 
 /// Runs `script` on a new loop with `options`. See `EventLoop::run`.
 template <Callback Script>
-auto run(LoopOptions options, Script&& script) {
-  return EventLoop(options).run(std::forward<Script>(script));
+auto run(LoopOptions options, Script&& script, detail::Where where = detail::Where::current()) {
+  return EventLoop(options).run(std::forward<Script>(script), where);
 }
 
 /// Runs `script` on a new loop. See `EventLoop::run`.
 template <Callback Script>
-auto run(Script&& script) {
-  return rondo::run(LoopOptions(), std::forward<Script>(script));
+auto run(Script&& script, detail::Where where = detail::Where::current()) {
+  return rondo::run(LoopOptions(), std::forward<Script>(script), where);
 }
 
 }  // namespace rondo

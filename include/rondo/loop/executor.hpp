@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rondo/loop/loop_core.hpp>
+#include <rondo/loop/helper_thread.hpp>
 
 namespace rondo {
 
@@ -34,8 +34,8 @@ class LoopExecutor {
   void execute(F&& function) const {
     using Function = std::decay_t<F>;
     const std::uint64_t id = traits_ >> id_shift;
-    if (core_->is_retired()) [[unlikely]]
-      return core_->drop<Function>(std::forward<F>(function));
+    if (core_->is_retired() || (id == 0 && is_wait_of_helper())) [[unlikely]]
+      return execute_unusual(AnyHandler::of<Function>(Function(std::forward<F>(function))));
     if (!has(never_blocks) && running_in_this_thread()) {
       Function(std::forward<F>(function))();
       return core_->operations.after_step_of(id);
@@ -45,7 +45,7 @@ class LoopExecutor {
                               ? core_->host.post(std::move(handler))
                               : core_->host.dispatch(std::move(handler));
     if (!is_taken) [[unlikely]]
-      core_->drop(std::move(handler.function));  // NOLINT(*-use-after-move): it was left untouched
+      drop(AnyHandler::of(std::move(handler.function)));  // NOLINT(*-use-after-move): it was left untouched
   }
 
   /// Whether this thread is in one of the loop's handlers.
@@ -78,6 +78,8 @@ class LoopExecutor {
   detail::LoopCore& core() const noexcept { return *core_; }
 
  private:
+  using AnyHandler = detail::LoopCore::AnyHandler;
+
   static constexpr std::uint64_t never_blocks = 1;
   static constexpr std::uint64_t tracks_work = 2;
   static constexpr int id_shift = 2;
@@ -89,6 +91,40 @@ class LoopExecutor {
     std::uint64_t operation_id;
 
     void operator()() { detail::LoopCore::handle(core, function, operation_id); }
+  };
+
+  struct RevocablePost final : detail::Revocable {
+    void revoke() noexcept override { handler.reset(); }
+
+    std::unique_ptr<AnyHandler> handler;
+  };
+
+  // Offloaded work may block until what it has posted is run or destroyed.
+  bool is_wait_of_helper() const noexcept {
+    const detail::HelperThread* const helper = detail::HelperThread::of(*core_);
+    return helper && helper->posts_are_waits() && !running_in_this_thread();
+  }
+
+  // A handler that came too late may own the loop's handles, so whoever has the loop destroys it.
+  void drop(std::unique_ptr<AnyHandler> handler) const noexcept {
+    if (!running_in_this_thread()) core_->send(std::move(handler));
+  }
+
+  template <class Self = LoopExecutor>
+  RONDO_COLD void execute_unusual(std::unique_ptr<AnyHandler> handler) const {
+    if (core_->is_retired()) return drop(std::move(handler));
+    auto post = std::make_shared<RevocablePost>();
+    post->handler = std::move(handler);
+    detail::HelperThread::of(*core_)->add_post(post);
+    Self(core_, detail::Operations::internal_id).execute(RunPost{std::move(post)});
+  }
+
+  struct RunPost {
+    void operator()() const {
+      if (const auto handler = std::move(post->handler)) handler->call();
+    }
+
+    std::shared_ptr<RevocablePost> post;
   };
 
   LoopExecutor(const LoopExecutor& other, std::uint64_t traits) noexcept : core_(other.core_), traits_(traits) {
@@ -103,9 +139,14 @@ class LoopExecutor {
 
 namespace detail {
 
-/// An executor of the current loop that keeps the loop running for as long as it, or a copy, exists.
+/// An executor for rondo's own messages to `loop`, which stand whatever becomes of their sender.
+inline LoopExecutor internal_executor(LoopCore& loop) noexcept {
+  return LoopExecutor(loop.shared_from_this(), Operations::internal_id);
+}
+
+/// One of the current loop that keeps the loop running for as long as it, or a copy, exists.
 inline LoopExecutor hold_current_loop(const char* caller) {
-  return LoopExecutor(current<LoopCore>(caller).shared_from_this())
+  return internal_executor(current<LoopCore>(caller))
       .require(boost::asio::execution::outstanding_work.tracked);
 }
 

@@ -46,4 +46,29 @@ void on_uncaught_exception(F&& listener) {
       detail::make_hook(std::forward<F>(listener));
 }
 
+/// In a `catch` block, the report of the exception being handled, with the awaits that it came through.
+inline ErrorReport current_error(detail::Where where = detail::Where::current()) {
+  const auto& realm = detail::current<detail::Realm>("current_error()");
+  std::exception_ptr error = std::current_exception();
+  if (!error) detail::misuse("current_error() needs an exception that is being handled; call it in a catch block");
+  if (realm.last_thrown && realm.last_thrown->error() == error) return realm.last_thrown->report();
+  return {std::move(error), {}, where, realm.local_values()};
+}
+
+/// Passes an error to the unhandled-rejection hook, or else to the uncaught-exception hook, or else prints it.
+/// The loop goes on. Takes an `ErrorReport`, a `std::exception_ptr`, or any object that could be thrown.
+/// An abort, or the loss of a Task's resolvers, is never reported.
+template <class E>
+  requires std::copy_constructible<std::decay_t<E>>
+void report_error(E&& error, detail::Where where = detail::Where::current()) {
+  auto& realm = detail::current<detail::Realm>("report_error()");
+  ErrorReport report;
+  if constexpr (std::same_as<std::decay_t<E>, ErrorReport>) {
+    report = std::forward<E>(error);
+  } else {
+    report = {detail::to_exception(std::forward<E>(error)), {}, where, realm.local_values()};
+  }
+  if (!detail::is_quiet(detail::to_exception(report.error))) realm.report_and_go_on(std::move(report));
+}
+
 }  // namespace rondo

@@ -17,86 +17,107 @@ struct Strand {
 };
 
 /// Where a loop's handlers run: an `io_context` of its own, or a user's, perhaps through a strand.
-/// Thread safety: safe, except that nothing may overlap with the `io_context`'s destruction.
+/// Thread safety: safe, also while the `io_context` is being destroyed, and afterwards.
 class Host {
  public:
   Host(boost::asio::io_context* io, std::shared_ptr<const Strand> strand)
       : owned_(io ? nullptr : std::make_unique<OwnedContext>()),
         io_(io ? *io : *owned_),
+        executor_(io_.get_executor()),
         strand_(std::move(strand)) {}
 
   bool is_owned() const noexcept { return owned_ != nullptr; }
   boost::asio::io_context& io() const noexcept { return io_; }
 
-  // These three return false, and leave `handler` untouched, if an owned host has discarded its handlers.
+  // These three return false, and leave `handler` untouched, once the host is gone.
 
   template <class F>
   bool post(F&& handler) const {
-    if (!strand_) return post_to_io(std::forward<F>(handler));
-    strand_->posting.execute(std::forward<F>(handler));
-    return true;
+    return unless_gone([&] {
+      if (strand_) return strand_->posting.execute(std::forward<F>(handler));
+      never_blocking().execute(std::forward<F>(handler));
+    });
   }
 
   /// Runs `handler` now if this thread may, and otherwise posts it.
   template <class F>
   bool dispatch(F&& handler) const {
-    if (strand_) {
-      strand_->dispatching.execute(std::forward<F>(handler));
-      return true;
-    }
-    if (!io_.get_executor().running_in_this_thread()) return post_to_io(std::forward<F>(handler));
-    std::forward<F>(handler)();
-    return true;
+    return unless_gone([&] {
+      if (strand_) return strand_->dispatching.execute(std::forward<F>(handler));
+      if (executor_.running_in_this_thread()) return std::forward<F>(handler)();
+      never_blocking().execute(std::forward<F>(handler));
+    });
   }
 
   /// Posts behind the completions that Asio has already queued, even if the loop lives on a strand.
   template <class F>
   bool post_to_io(F&& handler) const {
-    // Discarding handlers must not overlap with a post from another thread, and a later one would never go.
-    const bool is_from_outside = owned_ && !io_.get_executor().running_in_this_thread();
-    if (is_from_outside) ++outside_posts_;
-    const ScopeExit posted([&] {
-      if (is_from_outside) --outside_posts_;
-    });
-    if (is_from_outside && has_discarded_) return false;
-    boost::asio::require(io_.get_executor(), boost::asio::execution::blocking.never)
-        .execute(std::forward<F>(handler));
-    return true;
+    return unless_gone([&] { never_blocking().execute(std::forward<F>(handler)); });
   }
 
   void add_work() const noexcept {
-    if (!is_gone()) io_.get_executor().on_work_started();
+    unless_gone([this] { work_count().on_work_started(); });
   }
   void remove_work() const noexcept {
-    if (!is_gone()) io_.get_executor().on_work_finished();
+    unless_gone([this] { work_count().on_work_finished(); });
   }
 
   /// Destroys every handler of an owned `io_context` without running it. Its services stay, so sockets
   /// can still be closed afterwards.
   void discard_handlers() noexcept {
-    has_discarded_ = true;
-    while (outside_posts_ != 0) std::this_thread::yield();
+    mark_gone();
     owned_->shutdown();
   }
 
-  /// The user's `io_context` is being destroyed.
+  /// Refuses all further use, and waits for the calls that other threads are in the middle of.
   void mark_gone() noexcept {
     is_gone_ = true;
+    while (users_ != 0) std::this_thread::yield();
     strand_.reset();
   }
-  bool is_gone() const noexcept { return is_gone_.load(std::memory_order_relaxed); }
+  bool is_gone() const noexcept { return is_gone_; }
 
  private:
+  using Executor = boost::asio::io_context::executor_type;
+
   struct OwnedContext : boost::asio::io_context {
     OwnedContext() : io_context(1) {}
     using io_context::shutdown;
   };
 
+  auto never_blocking() const { return boost::asio::require(executor_, boost::asio::execution::blocking.never); }
+
+#ifdef BOOST_ASIO_NO_TS_EXECUTORS
+  // The alarm has to lower the count before it raises it, which no tracking executor can do.
+  struct WorkCount {
+    void on_work_started() const { scheduler.work_started(); }
+    void on_work_finished() const { scheduler.work_finished(); }
+    boost::asio::detail::io_context_impl& scheduler;
+  };
+  WorkCount work_count() const { return {boost::asio::use_service<boost::asio::detail::io_context_impl>(io_)}; }
+#else
+  const Executor& work_count() const noexcept { return executor_; }
+#endif
+
+  // A thread that is running an owned host keeps it in being, and saves the count.
+  template <class Use>
+  bool unless_gone(Use use) const {
+    if (owned_ && executor_.running_in_this_thread()) {
+      use();
+      return true;
+    }
+    ++users_;
+    const ScopeExit done([this] { --users_; });
+    if (is_gone_) return false;
+    use();
+    return true;
+  }
+
   std::unique_ptr<OwnedContext> owned_;
   boost::asio::io_context& io_;
+  const Executor executor_;
   std::shared_ptr<const Strand> strand_;
-  mutable std::atomic<int> outside_posts_ = 0;
-  std::atomic<bool> has_discarded_ = false;
+  mutable std::atomic<int> users_ = 0;
   std::atomic<bool> is_gone_ = false;
 };
 

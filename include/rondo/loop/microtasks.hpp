@@ -10,21 +10,22 @@ template <class F>
 class CallbackJob final : public Job {
  public:
   template <class G>
-  CallbackJob(Context* inherited, G&& callback) : Job(inherited), callback_(std::forward<G>(callback)) {}
+  CallbackJob(Context* inherited, G&& callback, Where where) : Job(inherited), where_(where), callback_(std::forward<G>(callback)) {}
 
   void run(Scheduler& scheduler) override {
     const ScopeExit free([this] { BlockPool::destroy(this); });
-    static_cast<void>(invoke_kept(Realm::of(scheduler), std::move(callback_)));
+    scheduler.call_from(where_, [&] { static_cast<void>(invoke_kept(Realm::of(scheduler), std::move(callback_))); });
   }
   void discard() noexcept override { BlockPool::destroy(this); }
 
  private:
+  Where where_;
   [[no_unique_address]] F callback_;
 };
 
 template <class F>
 RONDO_HOT Job& make_job(Scheduler& loop, F&& callback, Where where) {
-  Job& job = *loop.pool.create<CallbackJob<std::decay_t<F>>>(loop.context, std::forward<F>(callback));
+  Job& job = *loop.pool.create<CallbackJob<std::decay_t<F>>>(loop.context, std::forward<F>(callback), where);
   loop.note_created(job, where);
   return job;
 }

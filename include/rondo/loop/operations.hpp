@@ -15,18 +15,32 @@ class Operation : public Link {
   ~Operation() = default;
 };
 
+/// Work on another thread. Cancelling it blocks until it has ended, and takes it out of its list.
+class ThreadedWork : public Operation {
+ public:
+  virtual void request_stop() noexcept = 0;
+
+ protected:
+  ~ThreadedWork() = default;
+};
+
 /// A loop's dealings with Asio and other threads.
 class Operations {
  public:
-  /// Operations that are to complete a Task. They may point into frames, so teardown cancels them and
+  /// Stands for no operation in an executor that rondo itself posts through.
+  static constexpr std::uint64_t internal_id = 1;
+
+  List<ThreadedWork> threads;
+  /// Tasks that another thread is to settle, but that end as soon as they are cancelled.
+  List<Operation> resolvers;
+  /// Asio's operations that are to complete a Task. They may point into frames, so teardown cancels them and
   /// destroys no frame until all have gone.
   List<Operation> awaited;
   /// What somebody outside waits for: an Asio handler that is to get a Task's outcome, or a message port.
   /// Cancelling one destroys the handler, or closes the port.
   List<Operation> waiting;
-  /// Work on other threads. Cancelling it blocks until the thread has let go of it, and is done without
-  /// the loop's mutex, which that thread may need first.
-  List<Operation> threads;
+  /// rondo's own sockets. Cancelling destroys them, since their handles, and even frames, can outlast the `io_context`.
+  List<Operation> sockets;
 
   std::uint64_t next_id() noexcept { return ++last_id_; }
 
@@ -57,7 +71,7 @@ class Operations {
 
  private:
   std::unordered_map<std::uint64_t, Operation*> aborted_;
-  std::uint64_t last_id_ = 0;
+  std::uint64_t last_id_ = internal_id;
 };
 
 }  // namespace rondo::detail

@@ -20,7 +20,7 @@ class Phases : public Realm {
 
   static Phases& of(Scheduler& scheduler) noexcept { return static_cast<Phases&>(scheduler); }
 
-  void queue_task(Job& job) noexcept final { enqueue(tasks, job, Queue::task); }
+  void queue_macrotask(Job& job) noexcept final { enqueue(tasks, job, Queue::task); }
 
   /// Has the task that is running run once more, as the next task.
   void repeat_task(Job& job) noexcept { batch_.push_front(job); }
@@ -145,19 +145,19 @@ class Phases : public Realm {
     render_if_due();
   }
 
-  /// Moves every job to `doomed`.
-  void surrender_jobs(JobQueue& doomed) noexcept {
-    Realm::surrender_jobs(doomed);
+  /// Teardown: moves every job to the microtask queue, from which it will be discarded.
+  void gather_jobs() noexcept {
+    Realm::gather_jobs();
     for (List<Job>* queue : {&batch_, &tasks, &immediates, &close_callbacks}) {
-      while (Job* job = queue->pop_front()) doomed.push_back(*job);
+      while (Job* job = queue->pop_front()) microtasks.push_back(*job);
     }
-    while (TimerJob* timer = fired_.pop_front()) doomed.push_back(*Ref(timer).leak());
+    while (TimerJob* timer = fired_.pop_front()) microtasks.push_back(*Ref(timer).leak());
     while (!timers.empty()) {
-      while (Job* job = timers.last().timers.pop_front()) doomed.push_back(*job);
+      while (Job* job = timers.last().timers.pop_front()) microtasks.push_back(*job);
       timers.erase(timers.last());
     }
     referenced_timers_ = 0;
-    if (frame_) doomed.push_back(*std::exchange(frame_, nullptr));
+    if (frame_) microtasks.push_back(*std::exchange(frame_, nullptr));
   }
 
  private:

@@ -37,9 +37,9 @@ class ScriptRun {
   }
 
   template <class Script>
-  void start(Script&& script) {
+  void start(Script&& script, Where where) {
     try {
-      task_ = task_from(core_, "run()", [&] { return invoke_kept(core_, std::forward<Script>(script)); });
+      task_ = task_from(core_, "run()", [&] { return invoke_kept(core_, std::forward<Script>(script)); }, where);
     } catch (const std::bad_alloc&) {
       start_error_ = std::current_exception();
       return;
@@ -60,7 +60,11 @@ class ScriptRun {
     }
     if (!state->is_pending()) consume(*state);
     const bool was_shut_down = state->is_rejected() && state->flags.aborted && state->failure->is_abort();
-    if (state->is_rejected() && !was_shut_down) core_.throw_on(state->failure->report(), "the script failed");
+    if (state->is_rejected() && !was_shut_down) {
+      const ErrorReport report = state->failure->report();
+      if (!report.awaits.empty() && !core_.fatal_report) Scheduler::print(report, "the script failed");
+      core_.throw_on(report);
+    }
     if constexpr (!std::is_void_v<T>) {
       if (!state->is_fulfilled()) misuse("the loop was stopped before the script could give its value");
       return state->template take<true>();

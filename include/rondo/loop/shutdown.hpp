@@ -3,6 +3,7 @@
 #include <boost/asio/associated_executor.hpp>
 #include <boost/asio/dispatch.hpp>
 #include <rondo/loop/executor.hpp>
+#include <rondo/loop/loop_local.hpp>
 #include <vector>
 
 namespace rondo::detail {
@@ -15,7 +16,7 @@ class Shutdown final : public Waiter {
   /// `done` is destroyed when the shutdown has ended, or at teardown if that comes first.
   void start(LoopCore& loop, std::shared_ptr<void> done) {
     done_.push_back(std::move(done));
-    if (done_.size() == 1) loop.queue_task(*this);
+    if (done_.size() == 1) loop.queue_macrotask(*this);
   }
 
   void run(Scheduler& scheduler) override {
@@ -31,7 +32,11 @@ class Shutdown final : public Waiter {
     // Among microtasks a Task may be on its way from one owner to the next, or clean-up about to start.
     if (running_.empty() && loop.microtasks.empty()) abort_all(loop);
     goes_on = !running_.empty() || !loop.microtasks.empty();
-    if (goes_on) running_.empty() ? loop.queue_task(*this) : loop.watch(*this, *running_.back());
+    if (!running_.empty()) {
+      loop.watch(*this, *running_.back());
+    } else if (goes_on) {
+      loop.queue_macrotask(*this);
+    }
   }
 
   void discard() noexcept override {
@@ -45,19 +50,19 @@ class Shutdown final : public Waiter {
   void abort_all(Realm& realm) {
     const auto for_each_abortable = [&](auto visit) {
       realm.for_each_waiter([&](Waiter& waiter) {
-        StateBase* const product = waiter.product();
+        StateBase* const product = waiter.awaited_as();
         if (product && (product->flags.is_task || product->flags.shielded || waiter.suspension_point()))
           visit(waiter, *product);
       });
     };
-    for_each_abortable([](Waiter& /*waiter*/, StateBase& product) { product.flags.is_root = true; });
+    for_each_abortable([](Waiter& /*waiter*/, StateBase& product) { product.flags.is_marked = true; });
     for_each_abortable([](Waiter& waiter, StateBase& /*product*/) {
-      if (waiter.source && waiter.source->flags.is_task) waiter.source->flags.is_root = false;
+      if (waiter.source && waiter.source->flags.is_task) waiter.source->flags.is_marked = false;
     });
     std::vector<Ref<StateBase>> roots;
     for_each_abortable([&](Waiter& waiter, StateBase& product) {
       if (waiter.suspension_point()) running_.emplace_back(&product);
-      if (product.flags.is_root) roots.emplace_back(&product);
+      if (product.flags.is_marked) roots.emplace_back(&product);
     });
     for (const auto& root : roots) realm.abort(*root);
   }
@@ -66,24 +71,30 @@ class Shutdown final : public Waiter {
   std::vector<std::shared_ptr<void>> done_;
 };
 
-/// Completes an Asio handler when it is destroyed.
+RONDO_VISIBLE inline constinit LoopLocal<Shutdown> loop_shutdown;
+
+/// Completes an Asio handler when it is destroyed, and holds work on its executor until then.
 template <class Handler>
 class CompleteOnExit {
+  static auto track(const Handler& handler) {
+    return boost::asio::prefer(boost::asio::get_associated_executor(handler),
+                               boost::asio::execution::outstanding_work.tracked);
+  }
+
  public:
-  explicit CompleteOnExit(Handler handler) : handler_(std::move(handler)) {}
+  explicit CompleteOnExit(Handler handler) : work_(track(handler)), handler_(std::move(handler)) {}
   CompleteOnExit(const CompleteOnExit&) = delete;
   CompleteOnExit& operator=(const CompleteOnExit&) = delete;
   ~CompleteOnExit() { boost::asio::dispatch(std::move(handler_)); }
 
  private:
+  decltype(track(std::declval<const Handler&>())) work_;
   Handler handler_;
 };
 
-inline void start_shutdown(const LoopExecutor& executor, std::shared_ptr<void> done) {
-  executor.execute([done = std::move(done)]() mutable {
-    LoopCore& loop = LoopCore::of(*current_scheduler);
-    loop.local<Shutdown>().start(loop, std::move(done));
-  });
+inline void start_shutdown(LoopCore& loop, std::shared_ptr<void> done) {
+  internal_executor(loop).execute(
+      [&loop, done = std::move(done)]() mutable { loop_shutdown->start(loop, std::move(done)); });
 }
 
 }  // namespace rondo::detail

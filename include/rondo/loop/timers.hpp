@@ -66,28 +66,38 @@ template <class F>
 class CallbackTimer final : public CallbackTimerBase {
  public:
   template <class G>
-  CallbackTimer(Phases& loop, Delay delay, bool repeats, G&& callback)
-      : CallbackTimerBase(loop, delay, repeats), callback_(std::forward<G>(callback)) {}
+  CallbackTimer(Phases& loop, Delay delay, bool repeats, G&& callback, Where where)
+      : CallbackTimerBase(loop, delay, repeats), call_{where, std::forward<G>(callback)} {}
   ~CallbackTimer() {
     if (is_linked()) unlink();  // from the fired timers
     if (!is_cleared) drop_callback();
   }
 
-  void fire() override { static_cast<void>(callback_()); }
+  void fire() override {
+    current_scheduler->call_from(call_.where, [this] { static_cast<void>(call_.callback()); });
+  }
 
  private:
   void drop_callback() noexcept override {
-    std::destroy_at(std::addressof(callback_));
+    std::destroy_at(std::addressof(call_));
     context.reset();
   }
   void dispose() noexcept override { BlockPool::destroy(this); }
 
+  struct Call {
+    template <class G>
+    Call(Where origin, G&& given) : where(origin), callback(std::forward<G>(given)) {}
+
+    Where where;
+    [[no_unique_address]] F callback;
+  };
+
   union {
-    F callback_;  // alive until the timer is cleared and not running
+    Call call_;  // alive until the timer is cleared and not running
   };
 };
 
-class DelayState final : public PooledState<DelayState, void, Remains::nothing>, public TimerJob {
+class DelayState final : public PooledState<DelayState, void, Members::none>, public TimerJob {
  public:
   DelayState(Phases& loop, Delay delay) noexcept
       : PooledState(loop.pending_key, true), TimerJob(nullptr, delay, false) {}
@@ -160,7 +170,7 @@ namespace detail {
 template <class F>
 RONDO_HOT Ref<CallbackTimerBase> make_timer(Phases& loop, F&& callback, Delay delay, bool repeats,
                                             Where where) {
-  auto timer = loop.make<CallbackTimer<Repeatable<F>>>(loop, delay, repeats, std::forward<F>(callback));
+  auto timer = loop.make<CallbackTimer<Repeatable<F>>>(loop, delay, repeats, std::forward<F>(callback), where);
   loop.note_created(*timer, where);
   return timer;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rondo/promise/handle_traits.hpp>
+#include <rondo/promise/refunds.hpp>
 
 namespace rondo::detail {
 
@@ -8,11 +8,9 @@ namespace rondo::detail {
 template <bool from_task, class T>
 void settle_as(Realm& realm, State<T>& target, StateBase* settled) noexcept {
   if (!settled || settled->is_rejected()) return realm.pass_failure(target, settled);
-  try {
-    target.emplace(static_cast<State<T>*>(settled)->template take<from_task>());
-  } catch (...) {
-    return realm.reject_with_caught(target);
-  }
+  auto& source = static_cast<State<T>&>(*settled);
+  if (!store_or_reject(realm, target, [&] { return source.template take<from_task>(); })) return;
+  if constexpr (from_task) pass_reservation(realm, target, source);
   realm.fulfil(target);
 }
 
@@ -20,12 +18,13 @@ void settle_as(Realm& realm, State<T>& target, StateBase* settled) noexcept {
 template <bool from_task, class T>
 class Adoption final : public Waiter {
  public:
-  Adoption(Realm& realm, State<T>& target, State<T>& operand) noexcept
-      : Waiter(realm.context), target_(&target), operand_(&operand) {}
+  Adoption(Realm& realm, State<T>& target, State<T>& operand) noexcept : Waiter(realm.context), target_(&target) {
+    source = Ref(&operand).leak();
+  }
 
   void run(Scheduler& scheduler) override {
     Realm& realm = Realm::of(scheduler);
-    if (const auto operand = std::move(operand_)) return realm.follow(*this, *operand, *target_);
+    if (!std::exchange(has_subscribed_, true)) return realm.follow(*this, *take_source(), *target_);
     settle_as<from_task>(realm, *target_, take_source().get());
     BlockPool::destroy(this);
   }
@@ -40,7 +39,7 @@ class Adoption final : public Waiter {
 
  private:
   Ref<State<T>> target_;
-  Ref<State<T>> operand_;  // until the first tick
+  bool has_subscribed_ = false;
 };
 
 /// Makes an adoption of `handle` the producer of `target`. The caller queues it.
@@ -51,13 +50,16 @@ Waiter& prepare_adoption(State<T>& target, const H& handle) {
   if (operand == &target) misuse("a promise cannot be resolved with itself");
   Waiter* const adoption = realm.pool.create<Adoption<is_task<H>, T>>(realm, target, *operand);
   consume(*operand);
-  return *(target.producer = adoption);
+  target.producer = adoption;
+  realm.pass_earlier_abort(*adoption, target);
+  return *adoption;
 }
 
 /// Resolves the pending `target` with what `produce` returns: nothing, a value, or a Task or Promise.
 /// What it throws becomes the rejection.
 template <class T, class Produce>
-RONDO_HOT void resolve_with_result(Realm& realm, State<T>& target, Produce&& produce) noexcept {
+RONDO_HOT void resolve_with_result(Realm& realm, State<T>& target, Produce&& produce,
+                                   const Where& origin = Where::current()) noexcept {
   using Result = std::invoke_result_t<Produce>;
   try {
     if constexpr (Thenable<Result>) {
@@ -73,7 +75,7 @@ RONDO_HOT void resolve_with_result(Realm& realm, State<T>& target, Produce&& pro
       target.emplace(produce());
     }
   } catch (...) {
-    return realm.reject_with_caught(target);
+    return realm.reject_with_caught(target, origin);
   }
   realm.fulfil(target);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <rondo/promise/conservation.hpp>
 #include <rondo/promise/generator_frame.hpp>
-#include <rondo/promise/task.hpp>
 
 namespace rondo {
 namespace detail {
@@ -10,27 +10,49 @@ class NextItem;
 }  // namespace detail
 
 /// JavaScript's async generator: a coroutine that may both `co_await` and `co_yield`. It starts at the first
-/// `next()`. Its clean-up is its locals' destructors, which also run if it is dropped between items.
+/// `next()`. If it is left early, its `co_yield` throws `AbortError`, and it may await its clean-up in a shield.
+/// Destroying it lets it go, once no request is left.
 ///
 /// Move-only. Thread safety: only the loop that made it may use it.
 template <std::move_constructible T>
 class AsyncGenerator {
+  using Core = detail::GeneratorCore<T>;
+  using Request = detail::GeneratorRequest<T>;
+
  public:
   using promise_type = detail::GeneratorFrame<T>;
   using value_type = T;
 
   AsyncGenerator() = default;
-  explicit AsyncGenerator(detail::Ref<detail::GeneratorCore<T>> core) noexcept : core_(std::move(core)) {}
+  explicit AsyncGenerator(detail::Ref<Core> core) noexcept : core_(std::move(core)) {}
   AsyncGenerator(AsyncGenerator&&) noexcept = default;
-  AsyncGenerator& operator=(AsyncGenerator&&) noexcept = default;
+  AsyncGenerator& operator=(AsyncGenerator&& other) noexcept {
+    AsyncGenerator replaced(std::move(other));
+    std::swap(core_, replaced.core_);
+    return *this;
+  }
+  ~AsyncGenerator() {
+    if (!core_) return;
+    start_held_operations();
+    core_->drop();
+  }
 
-  /// Asks for the next item; `nullopt` means that the generator has finished. Requests are served in
-  /// order. Aborting one aborts the await in which the generator is working on it.
-  RONDO_HOT Task<std::optional<T>> next() { return request("next()", false); }
+  /// Asks for the next item; `nullopt` means that the generator has finished. Requests are served in order.
+  /// Aborting one withdraws only that request, and an item that nobody takes goes to the next.
+  RONDO_HOT Task<std::optional<T>> next() {
+    detail::Realm& realm = home("next()");
+    if (detail::must_hold(realm)) [[unlikely]]
+      return detail::hold(realm, [&realm, core = core_] { return request(realm, *core, Request::Kind::next); });
+    return request(realm, *core_, Request::Kind::next);
+  }
 
-  /// Ends the generator where it is suspended, after earlier requests, and runs its clean-up.
-  /// Gives `nullopt`.
-  Task<std::optional<T>> return_() { return request("return_()", true); }
+  /// Ends the generator after earlier requests, aborting any await that it is in. Gives `nullopt` once its
+  /// clean-up has finished.
+  Task<std::optional<T>> return_() {
+    detail::Realm& realm = home("return_()");
+    realm.aborted_code.start_held();
+    return request(realm, *core_, Request::Kind::end);
+  }
 
   /// False if default-constructed or moved from.
   explicit operator bool() const noexcept { return static_cast<bool>(core_); }
@@ -42,19 +64,18 @@ class AsyncGenerator {
     if (!core_) [[unlikely]]
       detail::misuse(caller, " was used on an empty AsyncGenerator: it was moved from");
     auto& realm = detail::current<detail::Realm>(caller);
-    if (realm.pending_key != core_->loop_key) [[unlikely]]
+    if (!realm.owns(*core_)) [[unlikely]]
       detail::misuse(caller, " was used on a generator of another loop");
     return realm;
   }
 
-  RONDO_HOT Task<std::optional<T>> request(const char* caller, bool is_return) {
-    detail::Realm& realm = home(caller);
-    auto request = realm.make<detail::GeneratorRequest<T>>(realm, is_return);
-    core_->submit(realm, *request);
+  RONDO_HOT static Task<std::optional<T>> request(detail::Realm& realm, Core& core, typename Request::Kind kind) {
+    auto request = realm.make<Request>(realm, core, kind);
+    core.submit(realm, *request);
     return detail::make_handle<true>(std::move(request));
   }
 
-  detail::Ref<detail::GeneratorCore<T>> core_;
+  detail::Ref<Core> core_;
 };
 
 namespace detail {
@@ -71,7 +92,7 @@ class NextItem : public AwaiterSource {
     ItemAwaiter(Frame& consumer, Request& request, GeneratorCore<T>& core) noexcept
         : Awaiter<true, std::optional<T>>(consumer, &request), core_(core) {}
 
-    // A pending request keeps the core alive.
+    // The request keeps the core alive.
     RONDO_HOT bool await_ready() const noexcept {
       auto& request = static_cast<Request&>(*this->operand_);
       return request.is_pending() && this->frame_.is_unwatched() &&
@@ -81,7 +102,11 @@ class NextItem : public AwaiterSource {
     // The item stays in the request until the next await.
     RONDO_HOT T* await_resume() const {
       this->frame_.finish_await();
-      std::optional<T>& item = this->operand_->value;
+      auto& request = *this->operand_;
+      if (core_.returned.empty()) [[likely]]
+        request.flags.is_provisional = false;
+      std::optional<T>& item = request.template consume_value<false>();
+      request.flags.reserves = false;
       return item ? std::addressof(*item) : nullptr;
     }
 
@@ -92,16 +117,20 @@ class NextItem : public AwaiterSource {
  public:
   explicit NextItem(AsyncGenerator<T>& generator) noexcept : generator_(generator) {}
 
+  /// Whether an abort of the loop has gone on to the generator.
+  bool has_aborted_generator() const noexcept { return generator_.core_ && generator_.core_->flags.aborted; }
+
   RONDO_HOT ItemAwaiter awaiter_for(Frame& consumer) {
     if (consumer.is_aborted()) [[unlikely]]
-      std::rethrow_exception(abort_error());  // the await would drop the item
+      std::rethrow_exception(abort_error());
     Realm& realm = generator_.home("for_await()");
-    if (request_ && request_->is_pending()) {
+    GeneratorCore<T>& core = *generator_.core_;
+    if (request_ && request_->is_pending() && &core == last_core_) {
       request_->destroy_value();
     } else {
-      request_ = realm.make<Request>(realm, false);
+      request_ = realm.make<Request>(realm, core, Request::Kind::next_of_loop);
+      last_core_ = &core;
     }
-    GeneratorCore<T>& core = *generator_.core_;
     core.submit(realm, *request_);
     return {consumer, *request_, core};
   }
@@ -109,6 +138,7 @@ class NextItem : public AwaiterSource {
  private:
   AsyncGenerator<T>& generator_;
   Ref<Request> request_;
+  const GeneratorCore<T>* last_core_ = nullptr;  // a body may assign another generator
 };
 
 template <class R>
@@ -120,11 +150,11 @@ template <Thenable H>
 bool finish_without_tick(H& body) {
   if constexpr (is_task<H>) {
     StateBase* const state = Access::state(body);
-    check_consumable(state, "a for_await() body");
-    state->flags.seamless = state->is_pending();
+    Realm& realm = check_consumable(state, "a for_await() body");
+    state->flags.skips_tick = state->is_pending();
     if (state->is_pending()) return false;
     consume(*state);
-    if (state->is_rejected()) std::rethrow_exception(state->failure->error());
+    if (state->is_rejected()) std::rethrow_exception((realm.last_thrown = Ref(state->failure))->error());
   }
   return is_task<H>;
 }
@@ -133,12 +163,17 @@ bool finish_without_tick(H& body) {
 template <class Generator, class Body>
 Task<> iterate(Generator generator, Body body) {
   using Result = ResultOf<Body, typename std::remove_cvref_t<Generator>::value_type>;
+  Realm& realm = Frame::home();
   NextItem next_item(generator);
-  std::exception_ptr error;
-  for (bool goes_on = true; goes_on && !error;) {
-    auto* const item = co_await next_item;
-    if (!item) co_return;
-    try {
+  Ref<Failure> failure;
+  bool is_in_body = false;
+  try {
+    if (must_hold(realm)) co_await next_microtask();  // by when an aborted caller has aborted this loop too
+    for (bool goes_on = true; goes_on;) {
+      is_in_body = false;
+      auto* const item = co_await next_item;
+      if (!item) co_return;
+      is_in_body = true;
       if constexpr (std::is_void_v<Result>) {
         body(std::move(*item));
       } else if constexpr (!Thenable<Result>) {
@@ -150,12 +185,22 @@ Task<> iterate(Generator generator, Body body) {
       } else {
         goes_on = co_await step;
       }
-    } catch (...) {
-      error = std::current_exception();
     }
+  } catch (...) {
+    // An abort between two items leaves a borrowed generator to its owner.
+    const bool is_ours = !std::is_reference_v<Generator> || next_item.has_aborted_generator();
+    const bool must_end_it = is_in_body || (is_ours && is_abort(std::current_exception()));
+    if (!must_end_it || realm.aborted_code.is_let_go()) throw;
+    failure = Frame::current_failure(Where::current());
   }
-  co_await shield(generator.return_());
-  if (error) std::rethrow_exception(error);
+  try {
+    co_await shield(generator.return_());
+  } catch (...) {
+    if (!failure) throw;
+    const auto second = Frame::current_failure(Where::current());
+    if (!second->is_quiet()) realm.report_and_go_on(*second);
+  }
+  if (failure) std::rethrow_exception((realm.last_thrown = std::move(failure))->error());
 }
 
 template <class G>
@@ -166,8 +211,8 @@ inline constexpr bool is_generator<AsyncGenerator<T>> = true;
 }  // namespace detail
 
 /// `co_await for_await(generator, body)` is JavaScript's `for await`, tick for tick. `body` takes each item,
-/// and may be a coroutine that returns a Task. If it gives `false` or throws, the generator is ended early.
-/// A generator passed as an lvalue must outlive the loop.
+/// and may be a coroutine that returns a Task. If it gives `false` or throws, the generator is ended early,
+/// and its clean-up is waited for. A generator passed as an lvalue must outlive the loop.
 template <class Generator, class Body>
   requires detail::is_generator<std::remove_reference_t<Generator>> &&
            Callback<Body, typename std::remove_reference_t<Generator>::value_type> &&
@@ -177,7 +222,7 @@ auto for_await(Generator&& generator, Body&& body) {
   using Kept =
       detail::Awaited<Body, detail::ResultOf<Body, typename std::remove_reference_t<Generator>::value_type>>;
   auto loop = detail::iterate<Generator>(std::forward<Generator>(generator), Kept(std::forward<Body>(body)));
-  detail::Access::state(loop)->flags.seamless = true;
+  detail::Access::state(loop)->flags.skips_tick = true;
   return detail::mark_for<Body>(std::move(loop));
 }
 

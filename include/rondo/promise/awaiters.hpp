@@ -2,6 +2,7 @@
 
 #include <rondo/promise/frame.hpp>
 #include <rondo/support/closure_guard.hpp>
+#include <rondo/support/unpackable.hpp>
 
 namespace rondo {
 namespace detail {
@@ -30,7 +31,7 @@ class Awaiter {
     frame_.suspend_on<from_task>(operand_, where);
   }
 
-  RONDO_HOT T await_resume() const {
+  RONDO_HOT Unpackable<T> await_resume() const {
     const Ref<StateBase> alive = frame_.finish_await();
     if constexpr (!std::is_void_v<T>) return operand_->template take<from_task>();
   }
@@ -80,9 +81,9 @@ class FailAwaiter : public std::suspend_always {
   // NOLINTNEXTLINE(bugprone-throw-keyword-missing): it is kept, not thrown
   FailAwaiter(Frame& frame, std::exception_ptr error) noexcept : frame_(frame), error_(std::move(error)) {}
 
-  void await_suspend(std::coroutine_handle<> /*self*/) noexcept {
+  void await_suspend(std::coroutine_handle<> /*self*/, Where where = Where::current()) noexcept {
     Realm& realm = Frame::home();
-    frame_.fail(realm, Failure::of(realm.pool, std::move(error_)));
+    frame_.fail(realm, Failure::of(realm, std::move(error_), where));
   }
 
  private:

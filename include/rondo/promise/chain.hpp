@@ -7,13 +7,14 @@ namespace rondo::detail {
 
 /// One link of a chain: the waiter on the input and the state of the output, in one block.
 /// `Step` settles the output from the settled input, and is destroyed as soon as it has.
-template <class In, class Out, class Step>
-class ChainLink final : public PooledState<ChainLink<In, Out, Step>, Out, Remains::nothing>, public Waiter {
+template <bool task, class In, class Out, class Step>
+class ChainLink final : public PooledState<ChainLink<task, In, Out, Step>, Out, Members::none>, public Waiter {
  public:
   template <class... Args>
-  RONDO_HOT ChainLink(Realm& realm, bool is_task, Args&&... args)
-      : PooledState<ChainLink, Out, Remains::nothing>(realm.pending_key, is_task),
+  RONDO_HOT ChainLink(Realm& realm, Where where, Args&&... args)
+      : PooledState<ChainLink, Out, Members::none>(realm.pending_key, task),
         Waiter(realm.context),
+        where_(where),
         step_(std::forward<Args>(args)...) {
     this->producer = this;
     this->retain();
@@ -22,10 +23,11 @@ class ChainLink final : public PooledState<ChainLink<In, Out, Step>, Out, Remain
 
   void run(Scheduler& scheduler) override {
     Realm& realm = Realm::of(scheduler);
-    if (const auto input = take_source()) [[likely]] {
-      step_(realm, static_cast<State<In>&>(*input), static_cast<State<Out>&>(*this));
+    if constexpr (task) {
+      const AbortedCode::Run run(realm.aborted_code, *this);
+      take_step(realm);
     } else {
-      realm.pass_failure(*this, nullptr);
+      take_step(realm);
     }
     finish();
   }
@@ -39,12 +41,21 @@ class ChainLink final : public PooledState<ChainLink<In, Out, Step>, Out, Remain
   StateBase* product() noexcept override { return this; }
 
  private:
+  RONDO_HOT void take_step(Realm& realm) noexcept {
+    if (const auto input = take_source()) [[likely]] {
+      step_(realm, static_cast<State<In>&>(*input), static_cast<State<Out>&>(*this), where_);
+    } else {
+      realm.pass_failure(*this, nullptr);
+    }
+  }
+
   RONDO_HOT void finish() noexcept {
     std::destroy_at(std::addressof(step_));
     context.reset();
     this->release();
   }
 
+  Where where_;
   union {
     Step step_;
   };
@@ -53,19 +64,25 @@ class ChainLink final : public PooledState<ChainLink<In, Out, Step>, Out, Remain
 /// Attaches a link to `input`, which has passed `check_consumable`.
 template <bool task, class Out, class Step, class In, class... Args>
 RONDO_HOT HandleOf<task, Out> chain(Realm& realm, State<In>& input, Where where, Args&&... args) {
-  auto link = realm.make<ChainLink<In, Out, Step>>(realm, task, std::forward<Args>(args)...);
+  auto link = realm.make<ChainLink<task, In, Out, Step>>(realm, where, std::forward<Args>(args)...);
   realm.note_created(*link, where);
   if constexpr (task) consume(input);
   realm.subscribe(*link, input);
   return make_handle<task>(std::move(link));
 }
 
-/// The step that changes nothing.
+/// The step that changes nothing but, if the output is `void`, drops the value.
 template <bool from_task>
 struct PassOn {
-  template <class T>
-  void operator()(Realm& realm, State<T>& input, State<T>& output) const noexcept {
-    settle_as<from_task>(realm, output, &input);
+  template <class In, class Out>
+  void operator()(Realm& realm, State<In>& input, State<Out>& output, const Where& /*where*/) const noexcept {
+    if constexpr (std::same_as<In, Out>) {
+      settle_as<from_task>(realm, output, &input);
+    } else if (input.is_rejected()) {
+      realm.pass_failure(output, &input);
+    } else {
+      resolve_with_result(realm, output, [&] { return input.template take<from_task>(); });
+    }
   }
 };
 

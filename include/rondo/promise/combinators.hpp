@@ -28,6 +28,20 @@ State<ValueOf<H>>& source_of(Join::Input& input) noexcept {
   return static_cast<State<ValueOf<H>>&>(*input.source);
 }
 
+template <Thenable H, class Part, class Out>
+void pass_reservation_of(Realm& realm, State<Out>& output, Join::Input& input, bool is_used = true,
+                         std::size_t index = 0) noexcept {
+  if constexpr (is_task<H>) {
+    if (is_used && input.source->flags.reserves) pass_reservation<Part>(realm, output, source_of<H>(input), index);
+  }
+}
+
+template <Thenable H>
+std::optional<Stored<ValueOf<H>>> arrival_of(Join::Input& input) {
+  if (!input.source || !input.source->is_fulfilled()) return std::nullopt;
+  return std::optional<Stored<ValueOf<H>>>(std::in_place, source_of<H>(input).template take<is_task<H>>());
+}
+
 /// How results are laid out for inputs that came as arguments.
 template <class... H>
 struct Arguments {
@@ -37,12 +51,49 @@ struct Arguments {
   using Values =
       std::conditional_t<is_uniform && std::is_void_v<First>, void, std::tuple<Stored<ValueOf<H>>...>>;
   using Outcomes = std::tuple<Settled<ValueOf<H>>...>;
+  using Arrivals = std::tuple<std::optional<Stored<ValueOf<H>>>...>;
   using Winner = std::conditional_t<is_uniform, First, std::variant<Stored<ValueOf<H>>...>>;
 
   template <class Result, class Read>
   static Result gather([[maybe_unused]] Inputs inputs, [[maybe_unused]] Read read) {
     [[maybe_unused]] auto input = inputs.begin();
     return Result{read(std::bool_constant<is_task<H>>(), source_of<H>(*input++))...};
+  }
+
+  template <std::size_t position>
+  struct At {
+    auto& operator()(auto& whole, std::size_t /*index*/) const { return std::get<position>(whole); }
+  };
+
+  /// Passes the inputs' reservations to `output`, in which `Wrap<Part>` finds each value.
+  template <template <class> class Wrap, class Out>
+  static void pass_reservations(Realm& realm, State<Out>& output, Inputs inputs) noexcept {
+    [&]<std::size_t... position>(std::index_sequence<position...>) {
+      (pass_reservation_of<H, Wrap<At<position>>>(realm, output, inputs[position]), ...);
+    }(std::index_sequence_for<H...>());
+  }
+
+  static void pass_winners_reservation(Realm& realm, State<Winner>& output, Inputs inputs,
+                                       Join::Input& winner) noexcept {
+    [&]<std::size_t... position>(std::index_sequence<position...>) {
+      (pass_reservation_of<H, std::conditional_t<is_uniform, WholeValue, At<position>>>(
+           realm, output, inputs[position], &inputs[position] == &winner),
+       ...);
+    }(std::index_sequence_for<H...>());
+  }
+
+  static Arrivals gather_arrivals([[maybe_unused]] Inputs inputs) {
+    [[maybe_unused]] auto input = inputs.begin();
+    return Arrivals{arrival_of<H>(*input++)...};
+  }
+
+  /// Whether an input has given a value that could not go back to where it came from.
+  static bool has_value_to_lose([[maybe_unused]] Inputs inputs) noexcept {
+    [[maybe_unused]] auto input = inputs.begin();
+    [[maybe_unused]] const auto is_final = [](const StateBase* state, bool has_value) {
+      return has_value && state && state->is_fulfilled() && !state->flags.reserves;
+    };
+    return (is_final((input++)->source, is_task<H> && !std::is_void_v<ValueOf<H>>) || ...);
   }
 
   template <std::size_t index = 0>
@@ -77,6 +128,21 @@ struct Elements {
     return results;
   }
 
+  struct At {
+    decltype(auto) operator()(auto& whole, std::size_t index) const { return whole[index]; }
+  };
+
+  template <template <class> class Wrap, class Out>
+  static void pass_reservations(Realm& realm, State<Out>& output, Inputs inputs) noexcept {
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      pass_reservation_of<H, Wrap<At>>(realm, output, inputs[i], true, i);
+  }
+
+  static void pass_winners_reservation(Realm& realm, State<Winner>& output, Inputs /*inputs*/,
+                                       Join::Input& winner) noexcept {
+    pass_reservation_of<H, WholeValue>(realm, output, winner);
+  }
+
   static Stored<Winner> pick(Inputs /*inputs*/, Join::Input& winner) {
     return source_of<H>(winner).template take<has_task>();
   }
@@ -93,6 +159,10 @@ struct All {
           inputs, [](auto task, auto& state) { return state.template take<task>(); });
     }
   }
+
+  static void pass_reservations(Realm& realm, State<Result>& output, Inputs inputs, Join::Input* /*winner*/) {
+    Layout::template pass_reservations<std::type_identity_t>(realm, output, inputs);
+  }
 };
 
 template <class Layout>
@@ -104,6 +174,10 @@ struct AllSettled {
     return Layout::template gather<Result>(inputs,
                                            [](auto task, auto& state) { return outcome_of<task>(state); });
   }
+
+  static void pass_reservations(Realm& realm, State<Result>& output, Inputs inputs, Join::Input* /*winner*/) {
+    Layout::template pass_reservations<InOutcome>(realm, output, inputs);
+  }
 };
 
 template <class Layout>
@@ -112,10 +186,14 @@ struct Race {
   using Result = typename Layout::Winner;
 
   static Stored<Result> result(Inputs inputs, Join::Input* winner) { return Layout::pick(inputs, *winner); }
+
+  static void pass_reservations(Realm& realm, State<Result>& output, Inputs inputs, Join::Input* winner) {
+    Layout::pass_winners_reservation(realm, output, inputs, *winner);
+  }
 };
 
 template <class Layout>
-struct Any {
+struct Any : Race<Layout> {
   static constexpr DecidedBy decided_by{.value = true, .error = false};
   using Result = typename Layout::Winner;
 
@@ -125,6 +203,19 @@ struct Any {
     errors.reserve(inputs.size());
     for (const Join::Input& input : inputs) errors.push_back(input.source->failure->error());
     throw AggregateError(std::move(errors));
+  }
+};
+
+template <class Layout>
+struct FirstOf {
+  static constexpr DecidedBy decided_by{.value = true, .error = true, .keeps_losers = true};
+  using Result = typename Layout::Arrivals;
+
+  static Result result(Inputs inputs, Join::Input* /*winner*/) { return Layout::gather_arrivals(inputs); }
+  static bool has_value_to_lose(Inputs inputs) noexcept { return Layout::has_value_to_lose(inputs); }
+
+  static void pass_reservations(Realm& realm, State<Result>& output, Inputs inputs, Join::Input* /*winner*/) {
+    Layout::template pass_reservations<InOutcome>(realm, output, inputs);
   }
 };
 
@@ -140,10 +231,24 @@ class JoinState final : public PooledState<JoinState<Kind>, typename Kind::Resul
     return nullptr;
   }
 
+  StateBase* on_let_go(Realm& realm) noexcept override { return on_abort(realm); }
+
  private:
   void settle(Realm& realm, Inputs inputs, Input* winner) noexcept override {
-    if (winner && winner->source->is_rejected()) return realm.pass_failure(*this, winner->source);
-    resolve_with_result(realm, *this, [&] { return Kind::result(inputs, winner); });
+    const StateBase* const failed = winner && winner->source->is_rejected() ? winner->source : nullptr;
+    if (failed && !outweighs_failure(inputs)) return realm.pass_failure(*this, failed);
+    const Where origin = inputs.empty() || !inputs[0].source || !inputs[0].source->is_rejected()
+                             ? Where::current()
+                             : inputs[0].source->failure->origin();
+    if (!store_or_reject(realm, *this, [&] { return Kind::result(inputs, winner); }, origin)) return;
+    Kind::pass_reservations(realm, *this, inputs, winner);
+    realm.fulfil(*this);
+    if (failed && !failed->failure->is_quiet()) realm.report_and_go_on(*failed->failure);
+  }
+
+  static bool outweighs_failure([[maybe_unused]] Inputs inputs) noexcept {
+    if constexpr (Kind::decided_by.keeps_losers) return Kind::has_value_to_lose(inputs);
+    return false;
   }
 };
 
@@ -217,6 +322,15 @@ auto race(H&&... handles) {
 template <ThenableRange R>
 auto race(R&& handles, detail::Where where = detail::Where::current()) {
   return detail::join_range<detail::Race>("race()", where, handles);
+}
+
+/// Waits for one input, aborts and waits for the rest, and gives a tuple of optionals with every value that
+/// arrived. If the first to finish failed, so does this; unless a value would be lost that way, in which case
+/// the error is reported instead.
+template <Thenable... H>
+  requires(sizeof...(H) > 0)
+auto first_of(H&&... handles) {
+  return detail::join_arguments<detail::FirstOf>("first_of()", std::forward<H>(handles)...);
 }
 
 /// Gives the first value as `race` would, or an `AggregateError` if every input fails.

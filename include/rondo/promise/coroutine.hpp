@@ -25,11 +25,11 @@ class CoroutineBase : public AwaitingFrame {
     return {};
   }
 
-  RONDO_COLD void unhandled_exception() noexcept {
+  RONDO_COLD void unhandled_exception(Where where = Where::current()) noexcept {
     // A destructor may have thrown after co_return.
     set_has_value(false);
     if (state_->producer != this) state_->producer->discard();
-    home().reject(*state_, current_failure());
+    home().reject(*state_, current_failure(where));
   }
 
  protected:
@@ -45,6 +45,7 @@ class CoroutineBase : public AwaitingFrame {
 
   void fail_frame(Realm& realm, std::coroutine_handle<> handle, Ref<Failure> failure) noexcept {
     const auto state = Ref<StateBase>::adopt(state_);
+    state->flags.shielded = true;  // a parameter's destructor may abort it, when this object has gone
     unwind(realm, handle);
     realm.reject(*state, std::move(failure));
   }
@@ -103,11 +104,15 @@ class Coroutine final : public Returning<T> {
     auto state = realm.make<BareState<T>>(realm.pending_key, task);
     state->producer = this;
     this->state_ = Ref(state).leak();
+    if (realm.aborted_code.is_running()) [[unlikely]]
+      realm.aborted_code.note_call(*state);
     return Access::wrap<task, T>(std::move(state));
   }
 
   void run(Scheduler& scheduler) override {
-    if (this->is_due(Realm::of(scheduler))) handle().resume();
+    if (this->has_extra_steps()) [[unlikely]]
+      return this->take_extra_steps(Realm::of(scheduler));
+    handle().resume();
   }
   void discard() noexcept override { this->discard_frame(handle()); }
   void fail(Realm& realm, Ref<Failure> failure) noexcept override {
@@ -115,6 +120,8 @@ class Coroutine final : public Returning<T> {
   }
 
  private:
+  void resume(Realm& /*realm*/) noexcept override { handle().resume(); }
+
   std::coroutine_handle<> handle() noexcept { return std::coroutine_handle<Coroutine>::from_promise(*this); }
 };
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <rondo/jobs/error_report.hpp>
 #include <rondo/support/exceptions.hpp>
+#include <rondo/support/never_destroyed.hpp>
 #include <rondo/support/usage_error.hpp>
 #include <stdexcept>
 #include <string>
@@ -59,12 +60,29 @@ namespace detail {
 
 /// One exception object serves every abort, which makes aborting free of allocation and cheap to recognise.
 RONDO_VISIBLE inline const std::exception_ptr& abort_error() noexcept {
-  static const std::exception_ptr error = std::make_exception_ptr(AbortError());
-  return error;
+  static const NeverDestroyed<std::exception_ptr> error(std::make_exception_ptr(AbortError()));
+  return error.object;
+}
+
+/// The error of a Task whose resolvers have all gone. One object, so that it can be told from others.
+RONDO_VISIBLE inline const std::exception_ptr& no_resolver_error() noexcept {
+  static const NeverDestroyed<std::exception_ptr> error([] {
+    try {
+      throw ClosedError("every resolver of the task was destroyed before it completed");
+    } catch (...) {
+      return std::current_exception();
+    }
+  }());
+  return error.object;
 }
 
 inline bool is_abort(const std::exception_ptr& error) noexcept {
   return error == abort_error() || exception_as<AbortError>(error) != nullptr;
+}
+
+/// Whether `error` goes unreported when nobody handles it.
+inline bool is_quiet(const std::exception_ptr& error) noexcept {
+  return is_abort(error) || error == no_resolver_error();
 }
 
 /// An `exception_ptr` as it is, or any other object as if it had been thrown.

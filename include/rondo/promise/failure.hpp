@@ -1,43 +1,43 @@
 #pragma once
 
 #include <cstdint>
-#include <rondo/jobs/error_report.hpp>
-#include <rondo/jobs/job.hpp>
+#include <rondo/jobs/scheduler.hpp>
 #include <rondo/promise/errors.hpp>
-#include <rondo/support/block_pool.hpp>
 
 namespace rondo::detail {
 
-/// An error and the awaits that it has passed through. States along a chain share one.
+/// An error, its origin, and the awaits that it has passed through. States along a chain share one.
 /// Making one never fails: without memory, the awaits go unrecorded or the error becomes `bad_alloc`.
 class Failure {
  public:
-  Failure(std::exception_ptr error, Ref<Failure> cause, Where where) noexcept
+  Failure(std::exception_ptr error, Ref<Failure> cause, Where where, LocalValues locals) noexcept
       : error_(std::move(error)),
         cause_(std::move(cause)),
+        locals_(std::move(locals)),
         where_(where),
         depth_(cause_ ? cause_->depth_ + 1 : 0) {}
 
-  static Ref<Failure> of(BlockPool& pool, std::exception_ptr error) noexcept {
+  /// A failure of the code that `loop` is running.
+  static Ref<Failure> of(Scheduler& loop, std::exception_ptr error, Where origin) noexcept {
     if (error == abort_error()) return of_abort();
     try {
-      return Ref(pool.create<Failure>(std::move(error), Ref<Failure>(), Where()));
+      return Ref(loop.pool.create<Failure>(std::move(error), Ref<Failure>(), origin, loop.local_values()));
     } catch (const std::bad_alloc&) {
-      static Failure out_of_memory(std::current_exception());
-      return Ref(&out_of_memory);
+      static NeverDestroyed<Failure> out_of_memory(std::current_exception());
+      return Ref(&out_of_memory.object);
     }
   }
 
   static Ref<Failure> of_abort() noexcept {
-    static Failure aborted(abort_error());
-    return Ref(&aborted);
+    static NeverDestroyed<Failure> aborted(abort_error());
+    return Ref(&aborted.object);
   }
 
   /// This failure after it has come out of the await at `where`.
-  Ref<Failure> through(BlockPool& pool, Where where) noexcept {
+  Ref<Failure> through(Scheduler& loop, Where where) noexcept {
     if (depth_ >= deepest) return Ref(this);
     try {
-      return Ref(pool.create<Failure>(error_, Ref(this), where));
+      return Ref(loop.pool.create<Failure>(error_, Ref(this), where, locals_ ? locals_ : loop.local_values()));
     } catch (const std::bad_alloc&) {
       return Ref(this);
     }
@@ -45,9 +45,12 @@ class Failure {
 
   const std::exception_ptr& error() const noexcept { return error_; }
   bool is_abort() const noexcept { return detail::is_abort(error_); }
+  bool is_quiet() const noexcept { return detail::is_quiet(error_); }
+
+  Where origin() const noexcept { return cause_ ? cause_->origin() : where_; }
 
   ErrorReport report() const {
-    ErrorReport result{error_, {}};
+    ErrorReport result{error_, {}, origin(), locals_};
     for (const Failure* link = this; link->cause_; link = link->cause_.get()) {
       result.awaits.insert(result.awaits.begin(), link->where_);
     }
@@ -62,6 +65,8 @@ class Failure {
   }
 
  private:
+  friend NeverDestroyed<Failure>;
+
   static constexpr std::uint32_t deepest = ErrorReport::most_awaits;
   static constexpr std::uint32_t immortal = deepest + 1;  // shared by all threads, so never counted
 
@@ -69,7 +74,8 @@ class Failure {
 
   std::exception_ptr error_;
   Ref<Failure> cause_;
-  Where where_;
+  LocalValues locals_;
+  Where where_;  // an await or, without a cause, the origin
   std::uint32_t depth_;
   std::uint32_t refs_ = 0;
 };

@@ -21,7 +21,7 @@ class Frame : public Waiter {
   template <bool from_task>
   RONDO_HOT bool can_go_on(StateBase* operand) const noexcept {
     const Realm& realm = home();
-    if (!is_steady_ || !operand || operand->key != realm.shortcut_key || !realm.microtasks.empty())
+    if (!takes_shortcuts_ || !operand || operand->key != realm.shortcut_key() || !realm.microtasks.empty())
       return false;
     return !from_task || claim(*operand);
   }
@@ -31,14 +31,16 @@ class Frame : public Waiter {
   RONDO_HOT void suspend_on(StateBase* operand, Where where) {
     where_ = where;
     Realm& realm = home();
-    if (is_steady_ && operand) [[likely]] {
-      if (operand->key == realm.shortcut_key && (!from_task || claim(*operand))) {
+    if (takes_shortcuts_ && operand) [[likely]] {
+      const std::uint32_t fulfilled_key = realm.shortcut_key();
+      const std::uint32_t pending_key = fulfilled_key - 1;
+      if (operand->key == fulfilled_key && (!from_task || claim(*operand))) {
         wake_ = Wake::outcome;
         source = operand;
         operand->retain();
         return realm.microtasks.push_back(*this);
       }
-      if (operand->key + 1 == realm.shortcut_key && operand != state_ && (!from_task || claim(*operand))) {
+      if (operand->key == pending_key && operand != state_ && (!from_task || claim(*operand))) {
         wake_ = Wake::outcome;
         source = operand;
         operand->flags.handled = true;
@@ -49,18 +51,18 @@ class Frame : public Waiter {
   }
 
   /// The same question for a bare tick.
-  RONDO_HOT bool can_skip_tick() const noexcept { return is_unwatched() && home().microtasks.empty(); }
+  RONDO_HOT bool can_skip_tick() const noexcept { return home().microtasks.empty() && is_unwatched(); }
 
   /// Whether only other microtasks could notice that this frame skips ticks.
-  RONDO_HOT bool is_unwatched() const noexcept { return is_steady_ && !home().observer; }
+  RONDO_HOT bool is_unwatched() const noexcept { return takes_shortcuts_ && home().may_skip_ticks(); }
 
-  RONDO_HOT bool is_aborted() const noexcept { return !is_steady_ && state_->flags.aborted; }
+  RONDO_HOT bool is_aborted() const noexcept { return (extra_steps_ & runs_aborted) != 0; }
 
   /// Suspends for one tick.
   RONDO_HOT void suspend_for_tick(Where where) noexcept {
-    if (!is_steady_) [[unlikely]] {
+    if (!takes_shortcuts_) [[unlikely]] {
       note_suspension();
-      if (!is_steady_) wake_ = Wake::abort;
+      if (is_aborted()) wake_ = Wake::abort;
     }
     suspend_for_yield(where);
   }
@@ -84,26 +86,62 @@ class Frame : public Waiter {
   }
 
   /// After `suspend_on`: a failure is to end the coroutine without being thrown in it.
-  void propagate_failure() noexcept { detour_ |= propagates; }
+  void propagate_failure() noexcept { extra_steps_ |= propagates; }
 
   /// Ends the suspended coroutine with `failure`, as if that had been thrown and not caught.
   virtual void fail(Realm& realm, Ref<Failure> failure) noexcept = 0;
 
   StateBase* product() noexcept final { return state_; }
-  void notice_abort() noexcept final { is_steady_ = false; }
   const Where* suspension_point() const noexcept final { return &where_; }
-  std::uint64_t teardown_rank() const noexcept final { return birth_; }
+  std::uint64_t teardown_rank() const noexcept final { return rank_; }
   void abandon() noexcept final {}  // stays parked until an abort or teardown
+
+  void notice_abort(Realm& realm) noexcept final {
+    takes_shortcuts_ = false;
+    extra_steps_ |= runs_aborted;
+    if (!is_linked()) realm.aborted_code.note_abort_in_mid_run(*state_, realm.microtasks);
+  }
+
+  void notice_let_go() noexcept final {
+    if (is_linked()) wake_ = Wake::abort;
+  }
+
+  /// The exception in flight, with the await that it came out of, if it did.
+  static Ref<Failure> current_failure(Where origin) noexcept {
+    Realm& realm = home();
+    std::exception_ptr error = std::current_exception();
+    if (realm.last_thrown && realm.last_thrown->error() == error) return std::move(realm.last_thrown);
+    return Failure::of(realm, std::move(error), origin);
+  }
 
   static Realm& home() noexcept { return Realm::of(*current_scheduler); }
 
  protected:
   RONDO_HOT explicit Frame(Realm& realm) noexcept
-      : Waiter(realm.context), birth_(++realm.births & birth_mask) {}
+      : Waiter(realm.context), rank_(++realm.last_rank & highest_rank) {}
   RONDO_HOT ~Frame() = default;
 
-  /// Called when the queue runs this frame. False if it has further to wait, or is gone.
-  RONDO_HOT bool is_due(Realm& realm) noexcept { return detour_ == 0 || take_detour(realm); }
+  /// Carries on from the suspension, now that nothing else is to be waited for.
+  virtual void resume(Realm& realm) noexcept = 0;
+
+  /// When the queue runs this frame, whether it must call `take_extra_steps` in place of `resume`.
+  RONDO_HOT bool has_extra_steps() const noexcept { return extra_steps_ != 0; }
+
+  BOOST_NOINLINE void take_extra_steps(Realm& realm) noexcept {
+    if (extra_steps_ & subscribes) {
+      extra_steps_ ^= subscribes;
+      return realm.follow(*this, *take_source(), *state_);
+    }
+    if (extra_steps_ & requeues) {
+      extra_steps_ ^= requeues;
+      return realm.queue_microtask(*this);
+    }
+    const AbortedCode::Run run(realm.aborted_code, *state_);
+    const bool ends_in_failure = (extra_steps_ & propagates) != 0 && !has_fulfilled_operand();
+    extra_steps_ &= runs_aborted;
+    if (ends_in_failure) return fail(realm, take_failure());
+    resume(realm);
+  }
 
   bool has_fulfilled_operand() const noexcept {
     return wake_ == Wake::outcome && source && source->is_fulfilled();
@@ -114,20 +152,20 @@ class Frame : public Waiter {
   void set_has_value(bool has_value) noexcept { has_value_ = has_value; }
 
   /// A generator is also resumed by `next()`, with its caller still on the stack.
-  void set_steady(bool is_steady) noexcept { is_steady_ = is_steady; }
+  void set_resumed_by_queue(bool is_by_queue) noexcept { takes_shortcuts_ = is_by_queue; }
 
-  /// The exception in flight, with the await that it came out of, if it did.
-  Ref<Failure> current_failure() const noexcept {
-    Realm& realm = home();
-    std::exception_ptr error = std::current_exception();
-    if (realm.last_thrown && realm.last_thrown->error() == error) return std::move(realm.last_thrown);
-    return Failure::of(realm.pool, std::move(error));
+  /// Says where a generator that has not started waits.
+  void set_suspension_point(Where where) noexcept { where_ = where; }
+
+  [[noreturn]] RONDO_COLD void throw_abort() {
+    wake_ = Wake::directly;
+    std::rethrow_exception(abort_error());
   }
 
   static void unwind(Realm& realm, std::coroutine_handle<> handle) noexcept {
-    const bool outer = std::exchange(realm.is_unwinding_frame, true);
+    ++realm.unwinding_frames;
     handle.destroy();
-    realm.is_unwinding_frame = outer;
+    --realm.unwinding_frames;
   }
 
   StateBase* state_ = nullptr;
@@ -135,13 +173,12 @@ class Frame : public Waiter {
  private:
   enum class Wake : std::uint8_t { directly, outcome, abort };  // `directly`: with no count of an operand
 
-  // What the queue has to do before it resumes the frame. Node 10 wraps the operand in a promise, which takes a
+  // What the queue has to do besides resuming the frame. Node 10 wraps the operand in a promise, which takes a
   // tick to subscribe to it and another to settle.
   static constexpr std::uint8_t subscribes = 1;
   static constexpr std::uint8_t requeues = 2;
   static constexpr std::uint8_t propagates = 4;
-
-  static constexpr std::uint64_t birth_mask = (std::uint64_t{1} << 48) - 1;
+  static constexpr std::uint8_t runs_aborted = 8;
 
   // A pooled block is only as aligned as its size. Unlike GCC, Clang does not pad a frame to its alignment.
   static constexpr std::size_t padded(std::size_t size) noexcept {
@@ -163,48 +200,39 @@ class Frame : public Waiter {
   }
 
   RONDO_HOT void note_suspension() noexcept {
-    note_exceptions_in_flight(*state_);
-    is_steady_ = !state_->flags.aborted;
+    if (is_aborted()) return;
+    note_unwindings(*state_);
+    takes_shortcuts_ = true;
   }
 
   BOOST_NOINLINE void suspend_with_all_checks(StateBase* operand) {
     Realm& realm = check_consumable(operand, "co_await");
-    if (operand == state_) misuse("a coroutine cannot await its own Task or Promise");
+    if (operand == state_)
+      misuse("a coroutine cannot await its own Task or Promise, as it does at ", to_text(where_).c_str());
     consume(*operand);
     note_suspension();
     realm.note_created(*this, where_);
-    const bool must_throw = state_->flags.aborted && !operand->flags.shielded;
+    const bool is_let_go = state_->flags.let_go && !state_->flags.shielded;
+    const bool must_throw = is_aborted() && (!operand->flags.shielded || is_let_go);
     wake_ = must_throw ? Wake::abort : Wake::outcome;
-    if (realm.rules.wraps_awaited_promises && !operand->flags.seamless && !must_throw) {
-      detour_ = subscribes | requeues;
+    if (realm.rules.wraps_awaited_promises && !operand->flags.skips_tick && !must_throw) {
+      extra_steps_ |= subscribes | requeues;
       source = Ref(operand).leak();
       return realm.queue_microtask(*this);
     }
     realm.follow(*this, *operand, *state_);
   }
 
-  BOOST_NOINLINE bool take_detour(Realm& realm) noexcept {
-    if (detour_ & subscribes) {
-      detour_ ^= subscribes;
-      realm.follow(*this, *take_source(), *state_);
-      return false;
-    }
-    if (detour_ & requeues) {
-      detour_ ^= requeues;
-      realm.queue_microtask(*this);
-      return false;
-    }
-    detour_ = 0;
-    if (has_fulfilled_operand()) return true;
-    fail(realm, take_failure());
-    return false;
-  }
-
   Ref<Failure> take_failure() noexcept {
     const Ref<StateBase> operand = take_source();
-    const bool is_aborted = wake_ == Wake::abort || !operand;
+    const Wake wake = wake_;
     wake_ = Wake::directly;
-    return is_aborted ? Failure::of_abort() : operand->failure->through(home().pool, where_);
+    if (!operand) return Failure::of_abort();
+    // The clean-up of what was let go has no other way to make its error known.
+    const bool has_failed_to_clean_up = operand->flags.let_go && operand->is_rejected();
+    if (wake == Wake::outcome || has_failed_to_clean_up) return operand->failure->through(home(), where_);
+    if (operand->flags.is_task) operand->drop_outcome();
+    return Failure::of_abort();
   }
 
   // Only prepares the throw: each frame that an exception crosses makes it dearer.
@@ -217,10 +245,10 @@ class Frame : public Waiter {
   };
   // One word, so that a new frame sets it with one store.
   Wake wake_ : 8 = Wake::directly;
-  std::uint8_t detour_ : 6 = 0;
+  std::uint8_t extra_steps_ : 6 = 0;
   bool has_value_ : 1 = false;
-  bool is_steady_ : 1 = false;  // the queue resumed it, and it has not been aborted
-  std::uint64_t birth_ : 48;
+  bool takes_shortcuts_ : 1 = false;  // the queue resumed it, and it has not been aborted
+  std::uint64_t rank_ : 48;
 };
 
 }  // namespace rondo::detail

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <optional>
 #include <rondo/promise/awaiters.hpp>
+#include <rondo/promise/generator_core.hpp>
 
 namespace rondo {
 template <std::move_constructible T>
@@ -10,140 +10,16 @@ class AsyncGenerator;
 
 namespace rondo::detail {
 
-/// A call of `next()` or `return_()`, queued until the generator gets to it.
-template <class T>
-class GeneratorRequest final : public PooledState<GeneratorRequest<T>, std::optional<T>, Remains::nothing>,
-                               public Link {
- public:
-  GeneratorRequest(Realm& realm, bool ends_generator) noexcept
-      : PooledState<GeneratorRequest, std::optional<T>, Remains::nothing>(realm.pending_key, true),
-        is_return(ends_generator) {}
-
-  StateBase* on_abort(Realm& realm) noexcept override {
-    if (is_return) return nullptr;
-    if (this->is_linked()) {  // it has not had its turn
-      this->unlink();
-      this->release();
-    }
-    return StateBase::on_abort(realm);
-  }
-
-  const bool is_return;
-};
-
-template <class T>
-class GeneratorFrame;
-
-/// What outlives a generator's frame: its queue of requests. It is also the job for the generator's own ticks.
-template <class T>
-class GeneratorCore final : public Job {
-  using Request = GeneratorRequest<T>;
-
- public:
-  GeneratorCore(Realm& realm, GeneratorFrame<T>& frame) noexcept
-      : Job(realm.context), loop_key(realm.pending_key), frame_(&frame) {}
-  ~GeneratorCore() { destroy_frame(); }
-
-  const std::uint32_t loop_key;
-
-  void retain() noexcept { ++refs_; }
-  void release() noexcept {
-    if (--refs_ == 0) BlockPool::destroy(this);
-  }
-
-  RONDO_HOT void submit(Realm& realm, Request& request) noexcept {
-    request.retain();
-    if (active_) return queued_.push_back(request);
-    retain();  // for as long as a request is active
-    serve(realm, &request, false);
-  }
-
-  /// If the tick of a `co_yield` for `request` is all that is left to run, takes it out of the queue.
-  /// The request then holds its item, but is still pending and can be submitted again.
-  RONDO_HOT bool take_back_yield(Realm& realm, Request& request) noexcept {
-    if (active_ != &request || !queued_.empty() || !frame_ || !frame_->withdraw_yield(realm)) return false;
-    request.producer = nullptr;
-    serve_next(realm, false);
-    return true;
-  }
-
-  Request& active() const noexcept { return *active_; }
-
-  /// Fulfils the active request, which holds the yielded value, and goes on to the next.
-  RONDO_HOT void complete_yield(Realm& realm) noexcept {
-    realm.fulfil(*active_);
-    serve_next(realm, true);
-  }
-
-  /// The frame is about to be destroyed. A null `failure` means that it reached its end.
-  void on_finished(Realm& realm, Ref<Failure> failure) noexcept {
-    frame_ = nullptr;
-    active_->producer = nullptr;
-    if (failure) {
-      realm.reject(*active_, std::move(failure));
-      return serve_next(realm, false);
-    }
-    if (!realm.rules.wraps_awaited_promises) return run(realm);
-    active_->flags.shielded = true;
-    realm.queue_microtask(*this);
-  }
-
-  /// Ends the generator, and tells the active request so.
-  void run(Scheduler& scheduler) noexcept override {
-    destroy_frame();
-    report_end(Realm::of(scheduler));
-    serve_next(Realm::of(scheduler), false);
-  }
-
-  void discard() noexcept override {
-    active_->producer = nullptr;
-    destroy_frame();
-    for (; active_; active_ = queued_.pop_front()) active_->release();
-    release();
-  }
-
-  void forget_frame() noexcept { frame_ = nullptr; }
-
- private:
-  void destroy_frame() noexcept {
-    if (frame_) std::exchange(frame_, nullptr)->handle().destroy();
-  }
-
-  void report_end(Realm& realm) noexcept {
-    active_->emplace();
-    realm.fulfil(*active_);
-  }
-
-  RONDO_HOT void serve_next(Realm& realm, bool is_in_own_microtask) noexcept {
-    active_->release();
-    serve(realm, queued_.pop_front(), is_in_own_microtask);
-  }
-
-  RONDO_HOT void serve(Realm& realm, Request* request, bool is_in_own_microtask) noexcept {
-    for (active_ = request; active_; active_ = queued_.pop_front()) {
-      if (active_->is_return) return realm.queue_microtask(*this);
-      if (frame_) return frame_->resume_for(realm, *active_, is_in_own_microtask);
-      report_end(realm);
-      active_->release();
-    }
-    release();
-  }
-
-  GeneratorFrame<T>* frame_;
-  Request* active_ = nullptr;
-  List<Request> queued_;
-  std::size_t refs_ = 0;
-};
-
 /// The promise object of a coroutine that returns an `AsyncGenerator<T>`.
 template <class T>
-class GeneratorFrame final : public AwaitingFrame {
+class GeneratorFrame final : public AwaitingFrame, private Resumable {
   struct YieldValue : std::suspend_always {
     explicit YieldValue(GeneratorFrame& owner) noexcept : frame(owner) {}
     RONDO_HOT void await_suspend(std::coroutine_handle<> /*self*/, Where where = Where::current()) noexcept {
       frame.is_yielding_value_ = true;
       frame.suspend_for_yield(where);
     }
+    RONDO_HOT void await_resume() const { frame.finish_yield(); }
     GeneratorFrame& frame;
   };
 
@@ -154,28 +30,35 @@ class GeneratorFrame final : public AwaitingFrame {
       frame.template suspend_on<from_task>(operand, where);
       frame.take_yielded_ = [](GeneratorFrame& self) {
         if (!self.has_fulfilled_operand()) return false;
-        self.core_->active().emplace(static_cast<State<T>&>(*self.finish_await()).template take<from_task>());
+        self.core().store(static_cast<State<T>&>(*self.finish_await()).template take<from_task>());
         return true;
       };
     }
-    void await_resume() { frame.finish_await(); }
+    void await_resume() {
+      frame.was_told_to_end_ = frame.is_aborted();
+      frame.finish_await();
+      frame.finish_yield();
+    }
     GeneratorFrame& frame;
     State<T>* operand;
   };
 
  public:
-  GeneratorFrame() : AwaitingFrame(current<Realm>("a rondo coroutine")) {}
+  GeneratorFrame() : AwaitingFrame(current<Realm>("a rondo coroutine")) { home().generators.push_back(*this); }
+  ~GeneratorFrame() { Resumable::unlink(); }
 
-  AsyncGenerator<T> get_return_object() {
-    core_ = home().pool.template create<GeneratorCore<T>>(home(), *this);
-    return AsyncGenerator<T>(Ref(core_));
+  AsyncGenerator<T> get_return_object(Where where = Where::current()) {
+    auto core = home().template make<GeneratorCore<T>>(home(), *this);
+    state_ = Ref(core).leak();
+    set_suspension_point(where);
+    return AsyncGenerator<T>(std::move(core));
   }
   static std::suspend_always initial_suspend() noexcept { return {}; }
   static void return_void() noexcept {}
-  void unhandled_exception() noexcept { failure_ = current_failure(); }
+  void unhandled_exception(Where where = Where::current()) noexcept { failure_ = current_failure(where); }
 
   std::suspend_never final_suspend() noexcept {
-    core_->on_finished(home(), std::move(failure_));
+    core().on_finished(home(), std::move(failure_));
     return {};
   }
 
@@ -188,62 +71,87 @@ class GeneratorFrame final : public AwaitingFrame {
       return YieldHandle<is_task<V>>(*this, Access::state(yielded));
     } else {
       refuse_owning_value<V, T>();
-      core_->active().emplace(std::in_place, std::forward<V>(yielded));
+      core().store(std::forward<V>(yielded));
       return YieldValue(*this);
     }
   }
 
-  RONDO_HOT void resume_for(Realm& realm, StateBase& request, bool is_in_own_microtask) noexcept {
-    state_ = &request;
-    request.producer = this;
-    set_steady(is_in_own_microtask);
+  RONDO_HOT void resume_for_request(Realm& realm, bool is_in_own_microtask) noexcept {
+    has_started_ = true;
+    set_resumed_by_queue(is_in_own_microtask);
     if (realm.context == context.get()) return handle().resume();
-    const Ref<Context> outer(std::exchange(realm.context, context.get()));
+    const ContextScope scope(realm, context);
     handle().resume();
-    realm.context = outer.get();
   }
 
   RONDO_HOT bool withdraw_yield(Realm& realm) noexcept {
-    if (!is_yielding_value_ || realm.microtasks.peek() != this || next) return false;
+    if (!is_yielding_value_ || realm.microtasks.peek() != static_cast<Job*>(this) || Job::next) return false;
     realm.microtasks.pop_front();
     is_yielding_value_ = false;
     return true;
   }
 
   void run(Scheduler& scheduler) noexcept override {
-    Realm& realm = Realm::of(scheduler);
-    if (!is_due(realm)) return;
-    try {
-      if (std::exchange(is_yielding_value_, false) ||
-          (take_yielded_ && std::exchange(take_yielded_, nullptr)(*this)))
-        return core_->complete_yield(realm);
-    } catch (...) {
-      return fail(realm, current_failure());
-    }
-    handle().resume();
+    if (has_extra_steps()) [[unlikely]]
+      return take_extra_steps(Realm::of(scheduler));
+    resume(Realm::of(scheduler));
   }
 
   void discard() noexcept override {
     take_source();
-    core_->discard();
+    core().discard();
   }
 
   void fail(Realm& realm, Ref<Failure> failure) noexcept override {
-    GeneratorCore<T>& core = *core_;
-    core.forget_frame();
+    GeneratorCore<T>& generator = core();
+    generator.forget_frame();
     unwind(realm, handle());
-    core.on_finished(realm, std::move(failure));
+    generator.on_finished(realm, std::move(failure));
   }
+
+  StateBase* awaited_as() noexcept override { return core().active_or_self(); }
 
   std::coroutine_handle<> handle() noexcept {
     return std::coroutine_handle<GeneratorFrame>::from_promise(*this);
   }
 
  private:
-  GeneratorCore<T>* core_ = nullptr;
+  GeneratorCore<T>& core() const noexcept { return static_cast<GeneratorCore<T>&>(*state_); }
+
+  void queue_if_idle(Realm& realm) noexcept override { core().queue_if_idle(realm); }
+
+  RONDO_HOT void finish_yield() {
+    if (!is_aborted()) [[likely]]
+      return;
+    was_told_to_end_ = true;
+    throw_abort();
+  }
+
+  void resume(Realm& realm) noexcept override {
+    const bool is_at_yield = is_yielding_value_ || take_yielded_;
+    bool has_yielded = std::exchange(is_yielding_value_, false);
+    try {
+      if (take_yielded_) has_yielded = std::exchange(take_yielded_, nullptr)(*this);
+    } catch (...) {
+      return fail(realm, current_failure(*suspension_point()));
+    }
+    if (!is_aborted()) [[likely]]
+      return has_yielded ? core().complete_yield(realm) : handle().resume();
+    if (!has_started_ || (is_at_yield && was_told_to_end_)) {
+      take_source();
+      return fail(realm, Failure::of_abort());
+    }
+    // The await that an abort found in progress had a real outcome, and this item was made of it.
+    const bool still_delivers = has_yielded && core().has_item_for_request() && !state_->flags.let_go;
+    if (still_delivers) return core().complete_yield(realm);
+    handle().resume();
+  }
+
   bool (*take_yielded_)(GeneratorFrame&) = nullptr;  // false if the yielded promise failed
   Ref<Failure> failure_;
   bool is_yielding_value_ = false;
+  bool has_started_ = false;
+  bool was_told_to_end_ = false;  // a `co_yield` has thrown `AbortError`
 };
 
 }  // namespace rondo::detail

@@ -7,7 +7,7 @@
 namespace rondo::detail {
 
 template <class F, class T>
-concept Executor = !Thenable<F> && (Callback<F, Resolve<T>, Reject> || Callback<F, Resolve<T>>);
+concept TakesResolvers = !Thenable<F> && (Callback<F, Resolve<T>, Reject> || Callback<F, Resolve<T>>);
 
 /// The interface that `Task<T>` and `Promise<T>` share. A chained call gives a handle of the same kind,
 /// and consumes a Task. A handler may return a Task or Promise, which is adopted; what it throws rejects.
@@ -26,9 +26,11 @@ class Handle : public HandleTag {
   Handle() = default;
 
   /// Calls `executor(resolve)` or `executor(resolve, reject)` at once. What it throws rejects.
-  template <Executor<T> F>
-  explicit Handle(F&& executor) : Handle(Access(), pending_state("a Promise constructor")) {
+  template <TakesResolvers<T> F>
+  explicit Handle(F&& executor, Where where = Where::current())
+      : Handle(Access(), pending_state("a Promise constructor")) {
     Realm& realm = Realm::of(*current_scheduler);
+    const Reject outlives_a_throw = task ? Reject(*state_) : Reject();
     try {
       if constexpr (Callback<F, Resolve<T>, Reject>) {
         invoke_kept(realm, std::forward<F>(executor), Resolve<T>(*state_), Reject(*state_));
@@ -36,7 +38,7 @@ class Handle : public HandleTag {
         invoke_kept(realm, std::forward<F>(executor), Resolve<T>(*state_));
       }
     } catch (...) {
-      Reject{*state_}(std::current_exception());
+      Reject{*state_}(std::current_exception(), where);
     }
   }
 
@@ -64,9 +66,10 @@ class Handle : public HandleTag {
   /// One that is already rejected with `error`: a `std::exception_ptr`, or any object that could be thrown.
   template <class E>
     requires std::copy_constructible<std::decay_t<E>>
-  static Self reject(E&& error) {
-    auto state = pending_state("reject()");
-    Reject{*state}(std::forward<E>(error));
+  static Self reject(E&& error, Where where = Where::current()) {
+    Realm& realm = current<Realm>("reject()");
+    auto state = realm.make<BareState<T>>(realm.pending_key, task);
+    realm.reject(*state, to_exception(std::forward<E>(error)), where);
     return make_handle<task>(std::move(state));
   }
 
@@ -108,7 +111,7 @@ class Handle : public HandleTag {
   /// replacement value; if it gives nothing, so does the result.
   template <class G>
   auto catch_(G&& on_error, Where where = Where::current()) const {
-    return recover<Recovered<G>, NoValueHandler<task>>("catch_()", where, NoValueHandler<task>(),
+    return recover<Recovered<G>, PassOn<task>>("catch_()", where, PassOn<task>(),
                                                        std::forward<G>(on_error));
   }
 
@@ -119,7 +122,7 @@ class Handle : public HandleTag {
     static_assert(Callback<F>, "rondo: a finally() handler must take no arguments");
     if constexpr (Callback<F>) {
       return mark_for<F>(
-          link<T, Finally<task, std::decay_t<F>>>("finally()", where, std::forward<F>(cleanup), where));
+          link<T, Finally<task, std::decay_t<F>>>("finally()", where, std::in_place, std::forward<F>(cleanup)));
     } else {
       return Self();
     }
@@ -131,7 +134,7 @@ class Handle : public HandleTag {
   }
 
   /// False if default-constructed or moved from.
-  explicit operator bool() const noexcept { return static_cast<bool>(state_); }
+  bool valid() const noexcept { return static_cast<bool>(state_); }
 
  protected:
   Ref<State<T>> state_;
@@ -153,7 +156,11 @@ class Handle : public HandleTag {
   RONDO_HOT static Ref<State<T>> pending_state(const char* caller) {
     Realm& realm = current<Realm>(caller);
     auto state = realm.make<BareState<T>>(realm.pending_key, task);
-    if constexpr (task) note_exceptions_in_flight(*state);
+    if constexpr (task) {
+      note_unwindings(*state);
+      state->flags.counts_resolvers = true;
+      state->resolvers = 0;
+    }
     return state;
   }
 

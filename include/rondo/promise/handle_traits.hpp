@@ -72,9 +72,15 @@ struct Access {
   }
 };
 
+/// How many exceptions are in flight, and failures that unwind a frame without one.
+RONDO_HOT int unwindings() noexcept {
+  return exceptions_in_flight() + (current_scheduler ? Realm::of(*current_scheduler).unwinding_frames : 0);
+}
+
 /// Lets a Task's destructor tell an exception that unwinds its owner from one that was in flight before.
-RONDO_HOT void note_exceptions_in_flight(StateBase& state) noexcept {
-  state.unwinding = static_cast<std::uint8_t>(exceptions_in_flight());
+RONDO_HOT void note_unwindings(StateBase& state) noexcept {
+  const int frames = Realm::of(*current_scheduler).unwinding_frames;
+  state.unwinding = static_cast<std::uint8_t>(exceptions_in_flight() + frames);
 }
 
 /// The handle for a state that is not a coroutine's.
@@ -82,7 +88,7 @@ template <bool task, class S>
 RONDO_HOT auto make_handle(Ref<S> state) noexcept {
   using T = typename S::value_type;
   if constexpr (task) {
-    if (state->is_pending()) note_exceptions_in_flight(*state);
+    if (state->is_pending()) note_unwindings(*state);
   }
   return Access::wrap<task, T>(std::move(state));
 }

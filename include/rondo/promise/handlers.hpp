@@ -55,18 +55,9 @@ using ErrorResult =
 template <class R, class T>
 concept CanSettle = std::is_void_v<T> || ThenableOf<R, T> || (!Thenable<R> && std::convertible_to<R, T>);
 
-/// In place of a missing handler: passes the value on, or drops it if the output is `void`.
-template <bool from_task>
-struct NoValueHandler {
-  template <class In, class Out>
-  void operator()(Realm& realm, State<In>& input, State<Out>& output) noexcept {
-    resolve_with_result(realm, output, [&] { return input.template take<from_task>(); });
-  }
-};
-
 struct NoErrorHandler {
   template <class Out>
-  void operator()(Realm& realm, StateBase& input, State<Out>& output) noexcept {
+  void operator()(Realm& realm, StateBase& input, State<Out>& output, const Where& /*where*/) noexcept {
     realm.pass_failure(output, &input);
   }
 };
@@ -76,10 +67,10 @@ struct OnValue {
   [[no_unique_address]] F handler;
 
   template <class In, class Out>
-  RONDO_HOT void operator()(Realm& realm, State<In>& input, State<Out>& output) noexcept {
-    resolve_with_result(realm, output, [&] {
+  RONDO_HOT void operator()(Realm& realm, State<In>& input, State<Out>& output, const Where& where) noexcept {
+    const auto call = [&] {
       if constexpr (!TakesValue<F, In>) {
-        if constexpr (from_task) input.flags.taken = true;
+        if constexpr (from_task) input.template consume_value<true>();
         return invoke_kept(realm, std::move(handler));
       } else if constexpr (from_task || std::is_trivially_copyable_v<In>) {
         return invoke_kept(realm, std::move(handler), input.template take<from_task>());
@@ -87,7 +78,8 @@ struct OnValue {
         return invoke_kept(realm, std::move(handler),
                            input.refs == 1 ? input.template take<true>() : input.template take<false>());
       }
-    });
+    };
+    resolve_with_result(realm, output, call, where);
   }
 };
 
@@ -96,15 +88,15 @@ struct OnError {
   [[no_unique_address]] F handler;
 
   template <class Out>
-  void operator()(Realm& realm, StateBase& input, State<Out>& output) noexcept {
+  void operator()(Realm& realm, StateBase& input, State<Out>& output, const Where& where) noexcept {
     using Error = Caught<F>;
     std::exception_ptr error = input.failure->error();
     if constexpr (!Callback<F, Error&>) {
-      resolve_with_result(realm, output, [&] { return invoke_kept(realm, std::move(handler)); });
+      resolve_with_result(realm, output, [&] { return invoke_kept(realm, std::move(handler)); }, where);
     } else if constexpr (std::same_as<Error, std::exception_ptr>) {
-      call(realm, output, std::move(error), [](std::exception_ptr& kept) -> Error& { return kept; });
+      call(realm, output, where, std::move(error), [](std::exception_ptr& kept) -> Error& { return kept; });
     } else if (Error* object = exception_as<Error>(error)) {
-      call(realm, output, std::move(error),
+      call(realm, output, where, std::move(error),
            [object](std::exception_ptr& /*kept*/) -> Error& { return *object; });
     } else {
       realm.pass_failure(output, &input);
@@ -113,12 +105,13 @@ struct OnError {
 
   // The exception_ptr travels with the handler, so a coroutine's reference to the error stays valid.
   template <class Out, class Pick>
-  void call(Realm& realm, State<Out>& output, std::exception_ptr error, Pick pick) noexcept {
-    resolve_with_result(realm, output, [&] {
+  void call(Realm& realm, State<Out>& output, Where where, std::exception_ptr error, Pick pick) noexcept {
+    const auto call_kept = [&] {
       return invoke_kept(realm, [handler = std::move(handler), error = std::move(error), pick]() mutable {
         return std::invoke(handler, pick(error));
       });
-    });
+    };
+    resolve_with_result(realm, output, call_kept, where);
   }
 };
 
@@ -129,8 +122,12 @@ struct Then {
       : if_fulfilled{std::forward<F>(on_value)}, if_rejected{std::forward<G>(on_error)} {}
 
   template <class In, class Out>
-  RONDO_HOT void operator()(Realm& realm, State<In>& input, State<Out>& output) noexcept {
-    input.is_fulfilled() ? if_fulfilled(realm, input, output) : if_rejected(realm, input, output);
+  RONDO_HOT void operator()(Realm& realm, State<In>& input, State<Out>& output, const Where& where) noexcept {
+    if (input.is_fulfilled()) {
+      if_fulfilled(realm, input, output, where);
+    } else {
+      if_rejected(realm, input, output, where);
+    }
   }
 
   [[no_unique_address]] IfFulfilled if_fulfilled;
@@ -142,7 +139,8 @@ template <bool from_task, class T>
 struct Restore {
   explicit Restore(State<T>& outcome) noexcept : original(&outcome) {}
 
-  void operator()(Realm& realm, StateBase& cleanup, State<T>& output) const noexcept {
+  void operator()(Realm& realm, StateBase& cleanup, State<T>& output, const Where& /*where*/) const noexcept {
+    if (from_task && cleanup.is_rejected()) original->drop_outcome();
     settle_as<from_task>(realm, output, cleanup.is_rejected() ? &cleanup : original.get());
   }
 
@@ -152,18 +150,20 @@ struct Restore {
 template <bool from_task, class F>
 struct Finally {
   template <class G>
-  Finally(G&& cleanup, Where origin) : handler(std::forward<G>(cleanup)), where(origin) {}
+  Finally(std::in_place_t /*tag*/, G&& cleanup) : handler(std::forward<G>(cleanup)) {}
 
   template <class T>
-  void operator()(Realm& realm, State<T>& input, State<T>& output) noexcept {
-    resolve_with_result(realm, output, [&] {
+  void operator()(Realm& realm, State<T>& input, State<T>& output, const Where& where) noexcept {
+    const auto clean_up_and_restore = [&] {
       const auto cleanup = call(realm);
       auto* const state = Access::state(cleanup);
       check_consumable(state, "returning from finally()");
       auto restored = chain<true, T, Restore<from_task, T>>(realm, *state, where, input);
-      Access::state(restored)->flags.shielded = true;  // an abort is a common reason for the clean-up
+      Access::state(restored)->flags.shielded = state->is_pending();  // an abort is a common reason for it
       return restored;
-    });
+    };
+    resolve_with_result(realm, output, clean_up_and_restore, where);
+    if (from_task && output.is_rejected()) input.drop_outcome();
   }
 
   auto call(Realm& realm) {
@@ -178,14 +178,15 @@ struct Finally {
   }
 
   [[no_unique_address]] F handler;
-  Where where;
 };
 
 template <bool from_task>
 struct ToSettled {
   template <class T>
-  void operator()(Realm& realm, State<T>& input, State<Settled<T>>& output) const noexcept {
-    resolve_with_result(realm, output, [&] { return outcome_of<from_task>(input); });
+  void operator()(Realm& realm, State<T>& input, State<Settled<T>>& output, const Where& where) const noexcept {
+    if (!store_or_reject(realm, output, [&] { return outcome_of<from_task>(input); }, where)) return;
+    if constexpr (from_task) pass_reservation<InOutcome<WholeValue>>(realm, output, input);
+    realm.fulfil(output);
   }
 };
 

@@ -7,14 +7,15 @@
 
 namespace rondo::detail {
 
-/// Which outcomes of a single input decide a combinator.
+/// Which outcomes of a single input decide a combinator, and whether its result then needs the others too.
 struct DecidedBy {
   bool value;
   bool error;
+  bool keeps_losers = false;
 };
 
-/// The mechanism of `all`, `all_settled`, `race` and `any`: waits for its inputs until one decides.
-/// Then it lets go of the Promises among the rest, and aborts and waits for the Tasks.
+/// The mechanism of the combinators: waits for its inputs until one decides. Then it no longer waits for the
+/// Promises among the rest, aborts and waits for the Tasks, and drops their outcomes.
 class Join : public AbortFan {
  public:
   /// An input keeps its settled source until the result has been made from it.
@@ -24,7 +25,7 @@ class Join : public AbortFan {
 
     void run(Scheduler& scheduler) override { join_.on_settled(Realm::of(scheduler), *this); }
     void discard() noexcept override {
-      let_go();
+      take_source();
       join_.has_lost_input_ = true;
       join_.count_down();
     }
@@ -32,8 +33,12 @@ class Join : public AbortFan {
 
    private:
     friend Join;
+    using Waiter::take_source;
 
-    void let_go() noexcept { take_source(); }
+    void drop_outcome() noexcept {
+      if (source && source->flags.is_task && !source->is_pending()) Ref(source)->drop_outcome();
+    }
+
     // An input that has run is in no queue, which leaves its link free to say so.
     void mark_as_run() noexcept { next = this; }
     bool has_run() const noexcept { return next == this; }
@@ -71,6 +76,15 @@ class Join : public AbortFan {
     if (outstanding_ == 0) conclude(realm);
   }
 
+  void let_go_of_children(Realm& realm) noexcept final {
+    const Ref<StateBase> alive(&output_);
+    ++outstanding_;
+    for (Input& input : inputs_) {
+      if (input.is_linked()) realm.let_go_of_source(input);
+    }
+    if (--outstanding_ == 0 && std::exchange(holds_output_, false)) output_.release();
+  }
+
  protected:
   Join(StateBase& output, DecidedBy decided_by) noexcept : output_(output), decided_by_(decided_by) {}
   ~Join() { free_inputs(); }
@@ -101,12 +115,16 @@ class Join : public AbortFan {
   void on_settled(Realm& realm, Input& input) noexcept {
     input.mark_as_run();
     if (!output_.is_pending()) {
-      input.let_go();
+      input.drop_outcome();
+      input.take_source();
     } else if (!winner_ && decides(*input.source)) {
       winner_ = &input;
-      if (!cut_off(realm)) conclude(realm);
-    } else if (outstanding_ == 1) {
-      conclude(realm);
+      const bool is_waiting = cut_off(realm);
+      if (!decided_by_.keeps_losers) drop_losers();
+      if (!is_waiting) conclude(realm);
+    } else {
+      if (winner_ && !decided_by_.keeps_losers) input.drop_outcome();
+      if (outstanding_ == 1) conclude(realm);
     }
     count_down();
   }
@@ -124,7 +142,7 @@ class Join : public AbortFan {
     const Ref<StateBase> alive(&output_);
     ++outstanding_;  // keeps the inputs in place meanwhile
     for (Input& input : inputs_) {
-      if (!input.is_linked()) continue;
+      if (!input.is_parked()) continue;
       if (input.source->flags.is_task) {
         realm.abort(*input.source);
       } else {
@@ -132,9 +150,15 @@ class Join : public AbortFan {
         input.discard();
       }
     }
-    const bool is_waiting = std::any_of(inputs_.begin(), inputs_.end(), [](Input& i) { return i.is_linked(); });
+    const bool is_waiting = std::any_of(inputs_.begin(), inputs_.end(), [](Input& i) { return i.is_parked(); });
     if (--outstanding_ == 0 && std::exchange(holds_output_, false)) output_.release();
     return is_waiting;
+  }
+
+  void drop_losers() noexcept {
+    for (Input& input : inputs_) {
+      if (&input != winner_) input.drop_outcome();
+    }
   }
 
   void conclude(Realm& realm) noexcept {
@@ -144,8 +168,9 @@ class Join : public AbortFan {
     } else if (output_.flags.aborted) {
       realm.pass_failure(output_, nullptr);
     }
+    if (winner_ || has_lost_input_) drop_losers();
     for (Input& input : inputs_) {
-      if (input.has_run()) input.let_go();
+      if (input.has_run()) input.take_source();
     }
   }
 
@@ -159,7 +184,7 @@ class Join : public AbortFan {
     const std::span<Input> inputs = std::exchange(inputs_, {});
     if (inputs.empty()) return;
     if (output_.is_pending()) {
-      for (Input& input : inputs) input.let_go();
+      for (Input& input : inputs) input.take_source();
     }
     BlockPool::deallocate(inputs.data(), inputs.size_bytes());  // an input has nothing else to destroy
   }

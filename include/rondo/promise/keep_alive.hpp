@@ -38,6 +38,7 @@ class KeptCall final : public Waiter {
     BlockPool::destroy(this);
   }
   std::uint64_t teardown_rank() const noexcept override { return rank_; }
+  bool is_let_go() noexcept override { return source && source->flags.let_go; }
 
  private:
   std::uint64_t rank_;  // just before the frames that the call starts
@@ -55,7 +56,7 @@ RONDO_HOT auto invoke_kept(Realm& realm, F&& callable, Args&&... args) {
     return std::invoke(callable, std::forward<Args>(args)...);
   } else {
     auto* call = realm.pool.create<KeptCall<Callable, std::decay_t<Args>...>>(
-        ++realm.births, std::forward<F>(callable), std::forward<Args>(args)...);
+        ++realm.last_rank, std::forward<F>(callable), std::forward<Args>(args)...);
     const ScopeExit free_unless_watching([&] {
       if (call) call->discard();
     });

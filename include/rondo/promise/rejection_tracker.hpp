@@ -13,11 +13,24 @@ class RejectionTracker {
   ErrorHook unhandled_hook;
   ErrorHook handled_hook;
 
-  bool has_news() const noexcept { return unhandled_.newest || handled_late_.newest || batch_; }
+  /// If set, gains each Task that fails while a handle still answers for it.
+  std::vector<Ref<StateBase>>* held_failures = nullptr;
+
+  bool has_reports() const noexcept { return unhandled_.newest || handled_late_.newest || batch_; }
 
   /// `state` is rejected, and nobody answers for it.
   void on_unhandled(StateBase& state) noexcept {
-    if (!state.failure->is_abort()) unhandled_.push(state);
+    if (!state.failure->is_quiet()) unhandled_.push(state);
+  }
+
+  /// The Task `state` is rejected, and has no consumer yet.
+  void on_held(StateBase& state) noexcept {
+    if (!held_failures || state.failure->is_quiet()) return;
+    try {
+      held_failures->emplace_back(&state);
+    } catch (const std::bad_alloc&) {
+      print_if_unhandled(state);
+    }
   }
 
   /// The rejected `state` is getting a handler.
@@ -47,14 +60,14 @@ class RejectionTracker {
     }
   }
 
-  /// Browser: hands a job for each report to `queue_task`.
-  template <class QueueTask>
-  void report_in_tasks(QueueTask queue_task) {
+  /// Browser: hands a job for each report to `queue`.
+  template <class QueueJob>
+  void report_in_tasks(QueueJob queue) {
     for (Stack* stack : {&handled_late_, &unhandled_}) {
       if (!batch_) batch_ = stack->take_oldest_first();
       while (batch_) {
         if (batch_->flags.reported || !batch_->flags.handled) {
-          queue_task(*scheduler_.pool.create<ReportTask>(*this, *batch_));
+          queue(*scheduler_.pool.create<ReportTask>(*this, *batch_));
         }
         pop(batch_);
       }
@@ -69,7 +82,7 @@ class RejectionTracker {
   }
 
   static void print_if_unhandled(const StateBase& state) noexcept {
-    if (state.flags.handled || state.failure->is_abort()) return;
+    if (state.flags.handled || state.failure->is_quiet()) return;
     try {
       Scheduler::print(state.failure->report());
     } catch (const std::bad_alloc&) {
@@ -124,7 +137,11 @@ class RejectionTracker {
 
   static StateBase* without_handled(StateBase* first) noexcept {
     for (StateBase** link = &first; *link;) {
-      (*link)->flags.handled ? void(pop(*link)) : void(link = &(*link)->next_settled);
+      if ((*link)->flags.handled) {
+        pop(*link);
+      } else {
+        link = &(*link)->next_settled;
+      }
     }
     return first;
   }
@@ -139,9 +156,8 @@ class RejectionTracker {
   }
 
   void call(const ErrorHook& hook, const StateBase& state) {
-    if (auto error = Scheduler::call_hook(hook, state.failure->report())) {
-      scheduler_.report_uncaught({std::move(error), {}});
-    }
+    ErrorReport thrown = scheduler_.call_hook(hook, state.failure->report());
+    if (thrown.error) scheduler_.report_uncaught(std::move(thrown));
   }
 
   Scheduler& scheduler_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rondo/promise/adoption.hpp>
+#include <rondo/promise/home.hpp>
 
 namespace rondo {
 namespace detail {
@@ -10,12 +11,48 @@ RONDO_HOT Realm* use_resolvers(StateBase* state, const char* caller) {
   Realm& realm = Realm::home_of(state, caller);
   if (state->flags.resolved) return nullptr;
   state->flags.resolved = true;
+  state->flags.counts_resolvers = false;
+  state->producer = nullptr;
   return &realm;
 }
+
+/// A Task fails with its last resolver, or its waiter would hang with all that it holds.
+BOOST_NOINLINE inline void lose_resolver(StateBase& state) noexcept {
+  if (--state.resolvers != 0) return;
+  state.flags.counts_resolvers = false;
+  if (!state.flags.is_task || (state.refs == 1 && !state.last_waiter)) return;
+  at_home_of(state, [&](Realm& realm) { realm.reject(state, no_resolver_error()); });
+}
+
+/// A resolver's count of its state.
+template <class S>
+class ResolverRef {
+ public:
+  ResolverRef() = default;
+  explicit ResolverRef(S* state) noexcept : state_(state) {
+    if (state && state->flags.counts_resolvers) ++state->resolvers;
+  }
+  ResolverRef(const ResolverRef& other) noexcept : ResolverRef(other.get()) {}
+  ResolverRef(ResolverRef&&) noexcept = default;
+  ResolverRef& operator=(ResolverRef other) noexcept {
+    S* const replaced = state_.leak();
+    state_ = std::exchange(other.state_, Ref<S>::adopt(replaced));
+    return *this;
+  }
+  RONDO_HOT ~ResolverRef() {
+    if (state_ && state_->flags.counts_resolvers) lose_resolver(*state_);
+  }
+
+  S* get() const noexcept { return state_.get(); }
+
+ private:
+  Ref<S> state_;
+};
 
 }  // namespace detail
 
 /// Resolves one promise. Only the first call of it, its copies or their `Reject` counts.
+/// If all of them are destroyed unused, a Task fails with `ClosedError`, and a Promise stays pending.
 template <TaskValue T = void>
 class Resolve {
  public:
@@ -42,17 +79,17 @@ class Resolve {
   }
 
   /// False if default-constructed or moved from.
-  explicit operator bool() const noexcept { return static_cast<bool>(state_); }
+  explicit operator bool() const noexcept { return state_.get() != nullptr; }
 
  private:
   template <class Produce>
   RONDO_HOT void resolve(Produce produce) const {
     if (auto* realm = detail::use_resolvers(state_.get(), "resolve()")) {
-      detail::resolve_with_result(*realm, *state_, produce);
+      detail::resolve_with_result(*realm, *state_.get(), produce);
     }
   }
 
-  detail::Ref<detail::State<T>> state_;
+  detail::ResolverRef<detail::State<T>> state_;
 };
 
 /// Rejects one promise. Only the first call of it, its copies or their `Resolve` counts.
@@ -64,17 +101,17 @@ class Reject {
   /// Takes a `std::exception_ptr`, or any object that could be thrown.
   template <class E>
     requires std::copy_constructible<std::decay_t<E>>
-  void operator()(E&& error) const {
+  void operator()(E&& error, detail::Where where = detail::Where::current()) const {
     std::exception_ptr pointer = detail::to_exception(std::forward<E>(error));
     if (auto* realm = detail::use_resolvers(state_.get(), "reject()"))
-      realm->reject(*state_, std::move(pointer));
+      realm->reject(*state_.get(), std::move(pointer), where);
   }
 
   /// False if default-constructed or moved from.
-  explicit operator bool() const noexcept { return static_cast<bool>(state_); }
+  explicit operator bool() const noexcept { return state_.get() != nullptr; }
 
  private:
-  detail::Ref<detail::StateBase> state_;
+  detail::ResolverRef<detail::StateBase> state_;
 };
 
 /// What `with_resolvers()` gives.

@@ -47,6 +47,15 @@ class Settled {
 
 namespace detail {
 
+/// For `pass_reservation`: the value inside the `Settled` or `std::optional` that `Part` finds.
+template <class Part>
+struct InOutcome {
+  template <class Value>
+  auto& operator()(Value& whole, std::size_t index) const {
+    return Part()(whole, index).value();
+  }
+};
+
 template <bool from_task, class T>
 Settled<T> outcome_of(State<T>& settled) {
   if (settled.is_rejected()) return Settled<T>(settled.failure->error());

@@ -2,7 +2,8 @@
 
 #include <cstdint>
 #include <memory>
-#include <rondo/jobs/job.hpp>
+#include <optional>
+#include <rondo/jobs/job_queue.hpp>
 #include <rondo/promise/failure.hpp>
 #include <type_traits>
 #include <variant>
@@ -21,8 +22,14 @@ class Waiter : public Job {
  public:
   using Job::Job;
 
+  bool is_queued() const noexcept { return JobQueue::is_queued(*this); }
+  bool is_parked() const noexcept { return is_linked() && !is_queued(); }
+
   /// The state that this waiter is to settle, if any.
   virtual StateBase* product() noexcept { return nullptr; }
+
+  /// The state through which others wait for it. For a generator, that is the request that it works on.
+  virtual StateBase* awaited_as() noexcept { return product(); }
 
   /// The source was destroyed unsettled. `source` is null by now, and the waiter is still parked.
   virtual void abandon() noexcept {
@@ -30,12 +37,14 @@ class Waiter : public Job {
     discard();
   }
 
-  /// The product has just been aborted.
-  virtual void notice_abort() noexcept {}
+  /// The product has just been aborted, or let go.
+  virtual void notice_abort(Realm& /*realm*/) noexcept {}
+  virtual void notice_let_go() noexcept {}
 
   /// For a coroutine, the await at which it is suspended.
   virtual const Where* suspension_point() const noexcept { return nullptr; }
 
+  inline bool is_let_go() noexcept override;
   Waiter* as_waiter() noexcept final { return this; }
 
   StateBase* source = nullptr;
@@ -44,12 +53,20 @@ class Waiter : public Job {
   RONDO_HOT ~Waiter() = default;
 
   /// Leaves the ring, and returns the source that it waited for, which is not counted.
-  StateBase* unpark() noexcept;
+  inline StateBase* unpark() noexcept;
 
   /// Takes over the count that a queued waiter holds. Null means that an abort ended the wait.
   Ref<StateBase> take_source() noexcept { return Ref<StateBase>::adopt(std::exchange(source, nullptr)); }
 
   friend class Realm;
+};
+
+/// Says that part of a state's value was reserved by `source`, and how to move it back there.
+struct Refund {
+  Refund* next;
+  Ref<StateBase> source;
+  std::size_t index;
+  void (*restore)(StateBase& holder, StateBase& source, std::size_t index);
 };
 
 enum class Status : std::uint8_t { pending, fulfilled, rejected };
@@ -66,6 +83,11 @@ class StateBase {
   bool is_fulfilled() const noexcept { return (key & static_cast<std::uint32_t>(Status::fulfilled)) != 0; }
   bool is_rejected() const noexcept { return (key & static_cast<std::uint32_t>(Status::rejected)) != 0; }
 
+  /// Whether the coroutine or handler that is to settle it is on the stack.
+  bool is_being_produced() const noexcept {
+    return is_pending() && !flags.counts_resolvers && producer && !producer->is_linked();
+  }
+
   void retain() noexcept { ++refs; }
   RONDO_HOT void release() noexcept {
     if (--refs == 0) on_unreferenced();
@@ -75,14 +97,31 @@ class StateBase {
   /// Defined with `Realm`.
   virtual StateBase* on_abort(Realm& realm) noexcept;
 
+  /// Follows `on_abort` if the state is let go and still pending. Queues what has to run for it to end, and
+  /// returns the next state to let go, if any. Defined with `Realm`.
+  virtual StateBase* on_let_go(Realm& realm) noexcept;
+
+  /// Nobody will take this settled Task's outcome: what it reserved goes back, and its value is destroyed.
+  /// In a loop, since a reserved item may have passed through any number of states.
+  BOOST_NOINLINE void drop_outcome() noexcept {
+    if (flags.taken) return;
+    StateBase* refunded = nullptr;
+    drop_own_outcome(refunded);
+    while (refunded) {
+      Ref<StateBase>::adopt(std::exchange(refunded, refunded->next_settled))->drop_own_outcome(refunded);
+    }
+  }
+
   union {
     Waiter* last_waiter = nullptr;  // while pending
-    StateBase* next_settled;        // afterwards: a link for the rejection tracker or for burial
+    StateBase* next_settled;        // afterwards: a link for the rejection tracker, refunds or burial
   };
   union {
     Waiter* producer = nullptr;  // while pending: the waiter that an abort goes through
+    std::size_t resolvers;       // or, with `counts_resolvers`, how many could still settle it
     StateBase* next_pending;     // a link for burial
     Failure* failure;            // once rejected
+    Refund* refunds;             // once fulfilled, with `reserves`
   };
   std::uint32_t refs = 1;
   std::uint32_t key;  // the loop's number and the status, so that one comparison checks both
@@ -90,18 +129,23 @@ class StateBase {
   struct Flags {
     bool is_task : 1;
     bool owned : 1;      // a Task's handle, or whatever consumed it, answers for its failure
-    bool taken : 1;      // a Task's value has been moved out
+    bool taken : 1;      // a Task's value has been moved out, or dropped
     bool has_value : 1;  // kept only for values with a destructor
     bool resolved : 1;   // the resolvers have been used
+    bool counts_resolvers : 1;
     bool handled : 1;
+    bool reserves : 1;  // its outcome goes back to where it came from, unless it is taken
     bool reported : 1;  // as an unhandled rejection
     bool aborted : 1;
+    bool aborted_by_handle : 1;
+    bool let_go : 1;  // nobody gets its value; unless it is shielded, it ends at once
     bool shielded : 1;
-    bool seamless : 1;  // its waiter continues with no tick, as if the two were one function
-    bool is_root : 1;   // a mark for shutdown
-    bool consumed;      // the Task was awaited, chained or joined
+    bool skips_tick : 1;      // its waiter continues with no tick, as if the two were one function
+    bool is_provisional : 1;  // `confirm_value` has yet to be called
+    bool is_marked : 1;       // for the length of one walk over states
+    bool consumed;            // the Task was awaited, chained or joined
   } flags;
-  std::uint8_t unwinding = 0;  // exceptions in flight when the Task was made
+  std::uint8_t unwinding = 0;  // how many unwindings were under way when the Task was made
 
  protected:
   StateBase(std::uint32_t pending_key, bool is_task) noexcept : key(pending_key), flags() {
@@ -114,6 +158,17 @@ class StateBase {
   /// Destroys the object and frees its memory.
   virtual void dispose() noexcept = 0;
 
+  virtual void drop_value() noexcept = 0;
+
+  /// Returns the outcome to the channel, stream or generator from which this state reserved it.
+  virtual void give_back() noexcept {}
+
+  /// The reserved item is about to be taken. If an earlier one has gone back meanwhile, this swaps the two.
+  virtual void confirm_value() {}
+
+  /// Whether a fulfilled state has something to give back or to free.
+  bool has_reservation() const noexcept { return flags.reserves && (!flags.taken || refunds); }
+
   /// Destroys this state, and in a loop all that die with it, so that long chains use constant stack.
   BOOST_NOINLINE void bury() noexcept {
     static constinit thread_local StateBase* dead = nullptr;
@@ -122,8 +177,14 @@ class StateBase {
     if (std::exchange(burying, true)) return;
     while (StateBase* state = dead) {
       dead = state->burial_link();
-      if (state->is_pending()) state->abandon_waiters();
-      if (state->is_rejected()) state->failure->release();
+      if (state->is_pending()) {
+        state->abandon_waiters();
+      } else if (state->is_rejected()) {
+        state->failure->release();
+      } else if (state->has_reservation()) {
+        state->drop_outcome();
+        state->free_refunds();
+      }
       state->dispose();
     }
     burying = false;
@@ -131,6 +192,29 @@ class StateBase {
 
  private:
   StateBase*& burial_link() noexcept { return is_pending() ? next_pending : next_settled; }
+
+  // Pushes the sources that have their values again on `refunded`, each with a count.
+  void drop_own_outcome(StateBase*& refunded) noexcept {
+    flags.taken = true;
+    if (flags.reserves) give_back();
+    if (is_rejected()) return;
+    for (Refund* refund = flags.reserves ? refunds : nullptr; refund; refund = refund->next) {
+      try {
+        refund->restore(*this, *refund->source, refund->index);
+        refund->source->next_settled = refunded;
+        refunded = refund->source.leak();
+      } catch (...) {
+        Scheduler::print({std::current_exception(), {}}, "an item could not be given back");
+      }
+    }
+    free_refunds();
+    drop_value();
+  }
+
+  void free_refunds() noexcept {
+    while (flags.reserves && refunds) BlockPool::destroy(std::exchange(refunds, refunds->next));
+    flags.reserves = false;
+  }
 
   void abandon_waiters() noexcept {
     while (Waiter* waiter = last_waiter) {
@@ -155,9 +239,19 @@ inline StateBase* Waiter::unpark() noexcept {
   return state;
 }
 
+inline bool Waiter::is_let_go() noexcept {
+  const StateBase* const state = product();
+  return state && state->flags.let_go && !state->flags.shielded;
+}
+
 /// What stands for a value of type `T` where one is needed.
 template <class T>
 using Stored = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
+
+template <class T>
+inline constexpr bool is_optional = false;
+template <class T>
+inline constexpr bool is_optional<std::optional<T>> = true;
 
 template <class T>
 class State : public StateBase {
@@ -180,14 +274,23 @@ class State : public StateBase {
     }
   }
 
+  /// The value, in place, for a consumer. That of a Task counts as taken from here on.
+  template <bool is_task>
+  RONDO_HOT Stored<T>& consume_value() {
+    if constexpr (is_optional<T>) {  // as each item of a sequence is
+      if (flags.is_provisional) confirm_value();
+    }
+    if constexpr (is_task) flags.taken = true;
+    return value;
+  }
+
   /// The value itself for a Task, and a copy for a Promise.
   template <bool is_task>
   RONDO_HOT Stored<T> take() {
     if constexpr (is_task) {
-      flags.taken = true;
-      return std::move(value);
+      return std::move(consume_value<true>());
     } else {
-      return value;
+      return consume_value<false>();
     }
   }
 
@@ -198,13 +301,16 @@ class State : public StateBase {
  protected:
   State(std::uint32_t pending_key, bool is_task) noexcept : StateBase(pending_key, is_task) {}
   ~State() { destroy_value(); }
+
+ private:
+  void drop_value() noexcept final { destroy_value(); }
 };
 
-/// What a fulfilled state holds besides its value.
-enum class Remains : std::uint8_t { nothing, no_other_state, anything };
+/// What a fulfilled state has to destroy besides its value.
+enum class Members : std::uint8_t { none, no_other_state, any };
 
 /// The base of each final state class, which lives in the pool.
-template <class Derived, class T, Remains remains = Remains::anything>
+template <class Derived, class T, Members members = Members::any>
 class PooledState : public State<T> {
  protected:
   using State<T>::State;
@@ -212,9 +318,9 @@ class PooledState : public State<T> {
 
  private:
   void on_unreferenced() noexcept final {
-    if (remains == Remains::anything || !State<T>::has_plain_value || !this->is_fulfilled())
-      return this->bury();
-    if (remains == Remains::no_other_state) return dispose();
+    constexpr bool may_own_states = members == Members::any || !State<T>::has_plain_value;
+    if (may_own_states || !this->is_fulfilled() || this->has_reservation()) return this->bury();
+    if (members == Members::no_other_state) return dispose();
     BlockPool::forget(static_cast<Derived*>(this));
   }
   void dispose() noexcept final { BlockPool::destroy(static_cast<Derived*>(this)); }
@@ -222,10 +328,10 @@ class PooledState : public State<T> {
 
 /// A state that something else settles: a coroutine or a resolver.
 template <class T>
-class BareState final : public PooledState<BareState<T>, T, Remains::nothing> {
+class BareState final : public PooledState<BareState<T>, T, Members::none> {
  public:
   BareState(std::uint32_t pending_key, bool is_task) noexcept
-      : PooledState<BareState, T, Remains::nothing>(pending_key, is_task) {}
+      : PooledState<BareState, T, Members::none>(pending_key, is_task) {}
 };
 
 }  // namespace rondo::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <rondo/promise/letting_go.hpp>
 #include <rondo/promise/promise.hpp>
 
 namespace rondo {
@@ -9,23 +10,31 @@ namespace detail {
 inline void disown(StateBase& state) noexcept {
   state.flags.owned = false;
   if (!state.is_rejected()) return;
-  Realm* const realm = Realm::if_home_of(state);
-  realm ? realm->rejections.on_unhandled(state) : RejectionTracker::print_if_unhandled(state);
+  if (Realm* const realm = Realm::if_home_of(state)) {
+    realm->rejections.on_unhandled(state);
+  } else {
+    RejectionTracker::print_if_unhandled(state);
+  }
 }
 
+/// A Task's handle is being destroyed, while the Task runs or before anybody has consumed it.
 BOOST_NOINLINE inline void drop_task(StateBase& state) noexcept {
-  Realm* const realm = Realm::if_home_of(state);
-  if (realm && state.is_pending() && (realm->is_unwinding_frame || exceptions_in_flight() > state.unwinding)) {
-    realm->abort(state);
-  }
+  if (state.is_pending() && (state.flags.aborted_by_handle || unwindings() > state.unwinding)) let_go(state);
+  if (state.flags.consumed) return;
   disown(state);
+  if (state.is_fulfilled() && state.refs > 1) state.drop_outcome();
+  // What aborted code discards is not going to be awaited, and may borrow what is about to go.
+  if (Realm* const realm = state.is_pending() ? Realm::if_home_of(state) : nullptr)
+    realm->aborted_code.start_held();
 }
 
 }  // namespace detail
 
 /// A promise with one owner, who can abort it and gets the value itself, once. It starts at the call and
-/// takes the same ticks as a Promise. Dropping it lets it run on, unless an exception is unwinding its
-/// owner, which aborts it. See `detail::Handle` for the members that it shares with Promise.
+/// takes the same ticks as a Promise. See `detail::Handle` for the members that it shares with Promise.
+///
+/// Discarding it lets it run on. But a handle that is destroyed after its `abort()`, or by an exception, *lets
+/// go*: the Task is unwound inside that destructor, while what it borrowed is still alive.
 template <TaskValue T>
 class Task : public detail::Handle<true, T> {
   using Base = detail::Handle<true, T>;
@@ -42,12 +51,17 @@ class Task : public detail::Handle<true, T> {
     return *this;
   }
   RONDO_HOT ~Task() {
-    if (this->state_ && !this->state_->flags.consumed) detail::drop_task(*this->state_);
+    detail::StateBase* const state = this->state_.get();
+    if (state && (!state->flags.consumed || state->is_pending())) detail::drop_task(*state);
   }
 
   /// Asks the task, and all that it owns, to stop. The await in progress still delivers its operand's
-  /// real outcome, and every later one throws `AbortError`. It may be called while the task is awaited.
-  void abort() const { detail::Realm::home_of(this->state_.get(), "abort()").abort(*this->state_); }
+  /// real outcome, and every later one throws `AbortError`. It may be called while the task is awaited,
+  /// between runs, and after the loop has gone.
+  void abort() const {
+    detail::abort_at_home(this->state_.get(), "abort()");
+    this->state_->flags.aborted_by_handle = true;
+  }
 
   /// Turns this into a Promise, at no cost in ticks. The Task is left empty.
   Promise<T> share() {
@@ -75,17 +89,18 @@ Task<ValueOf<H>> to_task(H&& handle, const char* caller, Where where = Where()) 
 
 /// What `produce` returns or throws, as a Task.
 template <class Produce, class Result = std::invoke_result_t<Produce>>
-Task<Unwrapped<Result>> task_from(Realm& realm, const char* caller, Produce produce) {
+Task<Unwrapped<Result>> task_from(Realm& realm, const char* caller, Produce produce,
+ Where origin = Where::current()) {
   auto state =
       realm.make<BareState<Unwrapped<Result>>>(realm.pending_key, true);  // first, so a failure can be kept
   if constexpr (Thenable<Result>) {
     try {
       return to_task(produce(), caller);
     } catch (...) {
-      realm.reject_with_caught(*state);
+      realm.reject_with_caught(*state, origin);
     }
   } else {
-    resolve_with_result(realm, *state, produce);
+    resolve_with_result(realm, *state, produce, origin);
   }
   return make_handle<true>(std::move(state));
 }
@@ -107,9 +122,16 @@ template <Thenable H>
 auto adopt(H&& handle) {
   auto& realm = detail::current<detail::Realm>("adopt()");
   auto state = realm.make<detail::BareState<detail::ValueOf<H>>>(realm.pending_key, true);
-  state->flags.seamless = true;
+  state->flags.skips_tick = true;
   realm.queue_microtask(detail::prepare_adoption(*state, handle));
   return detail::mark_for<H>(detail::make_handle<true>(std::move(state)));
+}
+
+/// A Task that only an abort ends. It does not keep the loop running.
+template <TaskValue T = void>
+[[nodiscard]] Task<T> never() {
+  auto& realm = detail::current<detail::Realm>("never()");
+  return detail::make_handle<true>(realm.make<detail::BareState<T>>(realm.pending_key, true));
 }
 
 /// Keeps aborts away from a task, and lets an aborted coroutine await it: the way to clean up.

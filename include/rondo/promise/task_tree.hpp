@@ -14,7 +14,7 @@ class TaskTree {
   explicit TaskTree(const Realm& realm) {
     realm.for_each_waiter([&](Waiter& waiter) {
       if (!waiter.product()) return;
-      waits_.push_back({waiter.product(), &waiter, false});
+      waits_.push_back({waiter.awaited_as(), &waiter, false});
       awaited_.push_back(waiter.source);
     });
     std::sort(waits_.begin(), waits_.end(), by_product);
@@ -65,7 +65,11 @@ class TaskTree {
       auto wait = std::lower_bound(waits_.begin(), waits_.end(), Wait{state, nullptr, false}, by_product);
       for (; wait != waits_.end() && wait->product == state && !wait->is_visited; ++wait) {
         wait->is_visited = true;
-        wait->waiter->suspension_point() ? found.push_back(&*wait) : states.push_back(wait->waiter->source);
+        if (wait->waiter->suspension_point()) {
+          found.push_back(&*wait);
+        } else {
+          states.push_back(wait->waiter->source);
+        }
       }
     }
     std::sort(found.rbegin(), found.rend(), is_older);
@@ -93,9 +97,9 @@ class TaskTree {
     text_.append(2 * std::min(depth, deepest_indent), ' ');
     text_ += wait.product->flags.is_task ? "task" : "promise coroutine";
     if (wait.product->flags.aborted) text_ += " (aborted)";
-    text_ += wait.waiter->is_linked() ? " waits at " : " is about to resume at ";
+    text_ += wait.waiter->is_parked() ? " waits at " : " is about to resume at ";
     text_ += to_text(*wait.waiter->suspension_point());
-    if (wait.waiter->is_linked() && !wait.waiter->source) text_ += " for a promise that nothing can settle";
+    if (wait.waiter->is_parked() && !wait.waiter->source) text_ += " for a promise that nothing can settle";
     text_ += '\n';
   }
 

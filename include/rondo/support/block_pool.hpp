@@ -31,10 +31,10 @@ class BlockPool {
   BlockPool(const BlockPool&) = delete;
   BlockPool& operator=(const BlockPool&) = delete;
 
-  ~BlockPool() { let_go(); }
+  ~BlockPool() { release_slabs(); }
 
   /// Frees the empty slabs, and leaves each of the others to its last block.
-  void let_go() noexcept {
+  void release_slabs() noexcept {
     for (std::size_t size_class = 0; size_class < class_count; ++size_class) {
       Slab* const slab = std::exchange(current_[size_class], nullptr);
       if (!slab) continue;

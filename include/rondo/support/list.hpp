@@ -4,8 +4,7 @@
 
 namespace rondo::detail {
 
-/// The hook of an intrusive ring. `prev` is null while the node is in no ring; `next` may then serve
-/// a singly linked queue.
+/// The hook of an intrusive ring. A `JobQueue` uses it too. `prev` is null while the node is in neither.
 struct Link {
   Link* next;  // left uninitialised: hot paths set it when they link the node
   Link* prev = nullptr;

@@ -7,6 +7,11 @@ namespace rondo {
 /// How many messages may be on their way in one direction before senders wait.
 inline constexpr std::size_t default_message_capacity = 16384;
 
+struct MessageOptions {
+  /// How many of the listener's coroutines may be unfinished. Further messages wait, and hold the sender back.
+  std::size_t concurrency = std::numeric_limits<std::size_t>::max();
+};
+
 /// One end of a `MessageChannel`: it sends `Out` and receives `In`. Destroying it closes it.
 ///
 /// While it listens or waits, it keeps its loop running, unless the other end is closed or on the same loop.
@@ -27,32 +32,30 @@ class MessagePort {
 
   /// Moves `message` to the other end, where it arrives as a task of its own. Messages keep the order of the
   /// calls. The Task waits while the channel is full, and fails with `ClosedError` if either end is closed.
-  Task<> post_message(Out message)
+  /// Unless it was this end, and closed before the call, such a failure is not reported as unhandled.
+  Task<> post_message(Out message, detail::Where where = detail::Where::current())
     requires(!detail::OwningValue<Out, Out>)
   {
-    return post_owned(std::move(message));
+    return post_owned(std::move(message), where);
   }
   template <detail::GuardedValue<Out> V = Out>
-  auto post_message(V&& message) {
-    return detail::mark_for<V>(post_owned(Out(std::forward<V>(message))));
+  auto post_message(V&& message, detail::Where where = detail::Where::current()) {
+    return detail::mark_for<V>(post_owned(Out(std::forward<V>(message)), where));
   }
 
   /// Sends `message` if that needs no waiting. Otherwise, or if either end is closed, leaves it untouched.
   [[nodiscard]] bool try_post_message(Out&& message) {
-    enter("try_post_message()");
+    enter("try_post_message()").aborted_code.start_held();
     return core_->try_post(message);
   }
 
   /// Calls `listener(message)` for each message, earlier ones included, in place of any earlier listener.
   template <Callback<In> F>
-  void on_message(F&& listener) {
-    struct Listener final : Core::Listener {
-      explicit Listener(F&& given) : callback(std::forward<F>(given)) {}
-      void call(In&& message) override { static_cast<void>(callback(std::move(message))); }
-      detail::Repeatable<F, In> callback;
-    };
+  void on_message(F&& listener, MessageOptions options = {}, detail::Where where = detail::Where::current()) {
     enter("on_message()");
-    core_->listen(detail::Ref<typename Core::Listener>(new Listener(std::forward<F>(listener))));
+    if (options.concurrency == 0) detail::misuse("on_message() needs a concurrency of at least 1");
+    core_->listen(detail::Ref<typename Core::MessageListener>(
+        new ListenerOf<F>(std::forward<F>(listener), options.concurrency, where)));
   }
 
   /// In place of a listener: gives the next message, or `nullopt` once the channel is closed and empty.
@@ -71,7 +74,7 @@ class MessagePort {
 
   /// Ends the other end's input, after all that was posted, and leaves the other direction open.
   void end() {
-    enter("end()");
+    enter("end()").aborted_code.start_held();
     core_->finish_sending();
   }
 
@@ -81,9 +84,43 @@ class MessagePort {
   }
 
  private:
-  Task<> post_owned(Out&& message) {
+  template <std::move_constructible, std::move_constructible>
+  friend class Worker;
+
+  template <class F>
+  class ListenerOf final : public Core::MessageListener {
+   public:
+    ListenerOf(F&& callback, std::size_t concurrency, detail::Where where)
+        : callback_(std::forward<F>(callback)),
+          where_(where),
+          is_limited_(concurrency != MessageOptions().concurrency) {
+      this->room = concurrency;
+    }
+
+    void call([[maybe_unused]] Core& port, In&& message) override {
+      detail::current_scheduler->call_from(where_, [&] {
+        if constexpr (Thenable<detail::ResultOf<F, In>>) {
+          auto work = callback_(std::move(message));
+          if (is_limited_) work.finally([unfinished = typename Core::Unfinished(port, *this)] {}, where_);
+        } else {
+          static_cast<void>(callback_(std::move(message)));
+        }
+      });
+    }
+
+   private:
+    detail::Repeatable<F, In> callback_;
+    detail::Where where_;
+    [[maybe_unused]] bool is_limited_;
+  };
+
+  Task<> post_owned(Out&& message, detail::Where where) {
     auto& loop = enter("post_message()");
-    return core_->post(loop, std::move(message));
+    if (!detail::must_hold(loop)) [[likely]]
+      return core_->post(std::move(message), where);
+    return detail::hold(loop, [core = core_, message = std::move(message), where]() mutable {
+      return core->post(std::move(message), where);
+    });
   }
 
   RONDO_HOT detail::LoopCore& enter(const char* caller) const {

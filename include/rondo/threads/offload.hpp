@@ -1,140 +1,205 @@
 #pragma once
 
-#include <boost/asio/thread_pool.hpp>
-#include <rondo/interop/completion.hpp>
+#include <rondo/loop/executor.hpp>
+#include <rondo/promise/conservation.hpp>
+#include <rondo/threads/process_pool.hpp>
 #include <stop_token>
 
 namespace rondo {
+
+struct OffloadOptions {
+  /// Whether the work uses anything that it does not own. If not, letting go does not wait for it.
+  /// A callable that captures nothing never borrows.
+  bool borrows = true;
+};
+
 namespace detail {
 
-/// One pool for the process. It is never destroyed, since loops that are themselves static may need it.
 template <class Pool = boost::asio::thread_pool>
 RONDO_VISIBLE Pool& offload_pool() {
   constexpr unsigned fewest_threads = 4;  // blocking calls share it with computation
-  static auto* const pool = new Pool(std::max(fewest_threads, std::thread::hardware_concurrency()));
-  return *pool;
+  static const unsigned threads = std::max(fewest_threads, std::thread::hardware_concurrency());
+  static constinit ProcessPool<Pool> pool;
+  return pool.get(threads);
 }
 
 template <class F>
 using OffloadResult = std::remove_cvref_t<ValueResult<F, std::stop_token>>;
 
+/// What the pool's thread has of offloaded work. The loop reads the outcome once the helper is done.
 template <class F>
-class OffloadJob final : public Operation {
-  using T = OffloadResult<F>;
-
+class OffloadedWork final : public HelperThread {
  public:
   template <class G>
-  static void start(G&& work, Completion<T> completion) {
-    auto& loop = LoopCore::of(*current_scheduler);
-    auto slot = completion.slot();
-    const auto job = std::make_shared<OffloadJob>(std::forward<G>(work), std::move(completion));
-    slot.assign([weak = std::weak_ptr(job)](boost::asio::cancellation_type /*type*/) {
-      if (const auto aborted = weak.lock()) aborted->abort();
-    });
+  OffloadedWork(LoopCore& owner, G&& given)
+      : HelperThread(owner, Posts::are_waits),
+        work(std::in_place, std::forward<G>(given)),
+        locals(owner.local_values()) {}
+
+  /// True for whoever comes first: the pool, to run the work, or the loop, to drop it.
+  bool claim() noexcept { return !is_claimed_.exchange(true); }
+
+  void run() noexcept {
+    const Working working(*this);
+    offloaded_values = &locals;
+    try {
+      if constexpr (std::is_void_v<OffloadResult<F>>) {
+        call();
+        value.emplace();
+      } else {
+        value.emplace(call());
+      }
+    } catch (...) {
+      error = std::current_exception();
+    }
+    offloaded_values = nullptr;
+  }
+
+  std::optional<F> work;
+  LocalValues locals;
+  std::optional<Stored<OffloadResult<F>>> value;
+  std::exception_ptr error;
+  std::stop_source stop;
+  ThreadedWork* task = nullptr;  // only the loop follows it
+
+ private:
+  decltype(auto) call() {
+    if constexpr (TakesValue<F, std::stop_token>) {
+      return (*work)(stop.get_token());
+    } else {
+      return (*work)();
+    }
+  }
+
+  std::atomic<bool> is_claimed_ = false;
+};
+
+/// The Task of offloaded work. It is also the job that waits for the work when that Task is let go.
+template <class F, class T = OffloadResult<F>>
+class OffloadState final : public PooledState<OffloadState<F, T>, T>, public ThreadedWork, public Job {
+ public:
+  template <class G>
+  static Task<T> start(LoopCore& loop, G&& work, bool borrows, Where where) {
+    auto state = loop.make<OffloadState>(loop, std::forward<G>(work), borrows, where);
+    if (loop.is_closed()) return make_handle<true>(std::move(state));
     auto& pool = offload_pool<std::conditional_t<sizeof(F) != 0, boost::asio::thread_pool, void>>();
-    boost::asio::require(pool.get_executor(), boost::asio::execution::blocking.never).execute([job] {
-      job->run(job);
-    });
-    job->listed_ = job;
-    loop.operations.threads.push_back(*job);
+    boost::asio::require(pool.get_executor(), boost::asio::execution::blocking.never)
+        .execute([shared = state->shared_] { run_on_pool(shared); });
+    state->hold_ = hold_current_loop("offload()");
+    state->shared_->task = Ref(state).leak();
+    loop.operations.threads.push_back(*state);
     ++loop.clock_holds;
+    return make_handle<true>(std::move(state));
   }
 
   template <class G>
-  OffloadJob(G&& work, Completion<T> completion)
-      : work_(std::in_place, std::forward<G>(work)), completion_(std::move(completion)) {}
+  OffloadState(LoopCore& loop, G&& work, bool borrows, Where where)
+      : PooledState<OffloadState, T>(loop.pending_key, true),
+        Job(loop.context),
+        shared_(std::make_shared<OffloadedWork<F>>(loop, std::forward<G>(work))),
+        where_(where),
+        borrows_(borrows) {}
 
-  // Teardown: the work may point into a frame, so it is waited for.
-  void cancel() noexcept override {
-    const auto alive = std::move(listed_);
-    stop_.request_stop();
-    if (claim()) {
-      const Completion<T> unused = std::move(completion_);
-    } else {
-      is_done_.wait(false);
-    }
-    work_.reset();
+  StateBase* on_abort(Realm& /*realm*/) noexcept override {
+    request_stop();
+    if (was_dropped_) finish();
+    return nullptr;
   }
+
+  StateBase* on_let_go(Realm& realm) noexcept override {
+    if (realm.is_closed()) {
+      this->flags.is_marked = ThreadedWork::is_linked();
+    } else if (borrows_) {
+      realm.queue_microtask(*Ref(this).leak());
+    } else {
+      realm.pass_failure(*this, nullptr);
+    }
+    return nullptr;
+  }
+
+  void request_stop() noexcept override {
+    shared_->stop.request_stop();
+    if (!shared_->claim()) return;
+    was_dropped_ = true;
+    shared_->mark_done();
+  }
+
+  void cancel() noexcept override {
+    const Ref<StateBase> alive(this);
+    if (!ThreadedWork::is_linked()) return;
+    if (shared_->wait_until_done()) return finish();
+    ThreadedWork::unlink();  // the work has called `exit`, and is still on the stack
+  }
+
+  bool is_let_go() noexcept override { return true; }
+  void run(Scheduler& /*scheduler*/) override {
+    const auto count = Ref<StateBase>::adopt(this);
+    cancel();
+  }
+  void discard() noexcept override { this->release(); }
 
  private:
-  bool claim() noexcept { return !is_claimed_.exchange(true); }
-
-  void run(const std::shared_ptr<OffloadJob>& self) noexcept {
-    if (!claim()) return;
-    const ScopeExit done([this] { mark_done(); });
+  static void run_on_pool(const std::shared_ptr<OffloadedWork<F>>& shared) noexcept {
+    if (!shared->claim()) return;
+    shared->run();
+    const auto come_home = [shared] {
+      if (shared->task) static_cast<OffloadState*>(shared->task)->finish();
+    };
     try {
-      if constexpr (std::is_void_v<T>) {
-        call();
-        value_.emplace();
-      } else {
-        value_.emplace(call());
-      }
-    } catch (...) {
-      error_ = std::current_exception();
+      internal_executor(*shared->loop).execute(come_home);
+    } catch (const std::bad_alloc&) {
+      const LoopCore::Scope scope(*shared->loop);
+      come_home();
     }
-    try {
-      std::move(completion_).finish([self](Realm& realm, State<T>& state) { self->come_home(realm, state); });
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the dropped completion fails the Task
-    }
-  }
-
-  decltype(auto) call() {
-    if constexpr (TakesValue<F, std::stop_token>) {
-      return (*work_)(stop_.get_token());
-    } else {
-      return (*work_)();
-    }
-  }
-
-  void abort() {
-    stop_.request_stop();
-    if (!claim()) return;
-    mark_done();
-    error_ = abort_error();
-    std::move(completion_).finish([this](Realm& realm, State<T>& state) { come_home(realm, state); });
-  }
-
-  void mark_done() noexcept {
-    is_done_ = true;
-    is_done_.notify_all();
   }
 
   // The work and its result are destroyed here, so they may own things that belong to the loop.
-  void come_home(Realm& realm, State<T>& state) noexcept {
-    unlink();
-    --LoopCore::of(realm).clock_holds;
-    work_.reset();
-    if (error_) {
-      realm.reject(state, std::exchange(error_, nullptr));
-    } else {
-      resolve_with_result(realm, state, [this] { return std::move(*value_); });
-    }
-    value_.reset();
-    listed_.reset();
+  void finish() noexcept {
+    if (!std::exchange(shared_->task, nullptr)) return;
+    const auto count = Ref<StateBase>::adopt(this);
+    const auto shared = shared_;
+    LoopCore& loop = *shared->loop;
+    ThreadedWork::unlink();
+    --loop.clock_holds;
+    shared->work.reset();
+    shared->locals.reset();
+    if (this->is_pending() && !loop.is_closed()) settle(loop);
+    shared->value.reset();
+    shared->error = nullptr;
+    hold_.reset();
   }
 
-  std::optional<F> work_;
-  Completion<T> completion_;
-  std::optional<Stored<T>> value_;
-  std::exception_ptr error_;
-  std::stop_source stop_;
-  std::shared_ptr<OffloadJob> listed_;  // the loop's count
-  std::atomic<bool> is_claimed_ = false;
-  std::atomic<bool> is_done_ = false;
+  void settle(Realm& realm) noexcept {
+    const ContextScope scope(realm, context);
+    if (was_dropped_ || this->flags.let_go) return realm.pass_failure(*this, nullptr);
+    if (shared_->error) return realm.reject(*this, shared_->error, where_);
+    resolve_with_result(realm, *this, [this] { return std::move(*shared_->value); }, where_);
+  }
+
+  std::shared_ptr<OffloadedWork<F>> shared_;
+  std::optional<LoopExecutor> hold_;
+  Where where_;
+  const bool borrows_;
+  bool was_dropped_ = false;
 };
 
 }  // namespace detail
 
-/// Calls `work()`, or `work(stop_token)`, on a thread pool, and brings its value or exception home.
+/// Calls `work()`, or `work(stop_token)`, on a thread pool, and brings its value or exception home. It sees the
+/// caller's `AsyncLocal` values, and must not touch the loop's objects.
 ///
-/// Aborting the Task drops work that has not started. Work that has is asked to stop through the token, and
-/// is waited for, by teardown too, so it may borrow from its caller. It must not touch the loop's objects.
+/// Aborting the Task drops work that has not started, and asks work that has to stop through the token. Letting
+/// go and teardown block until that has ended, so it may borrow from its caller.
 template <class F>
   requires detail::ValueHandler<F, std::stop_token> && (!Thenable<detail::OffloadResult<F>>)
-auto offload(F&& work) {
-  using T = detail::OffloadResult<F>;
-  return detail::mark_for<F>(detail::start_operation<T>("offload()", [&](detail::Completion<T> completion) {
-    detail::OffloadJob<std::decay_t<F>>::start(std::forward<F>(work), std::move(completion));
+auto offload(F&& work, OffloadOptions options = {}, detail::Where where = detail::Where::current()) {
+  using Work = std::decay_t<F>;
+  using State = detail::OffloadState<Work>;
+  auto& loop = detail::current<detail::LoopCore>("offload()");
+  const bool borrows = options.borrows && !std::is_empty_v<Work> && !std::is_pointer_v<Work>;
+  if (!detail::must_hold(loop)) return detail::mark_for<F>(State::start(loop, std::forward<F>(work), borrows, where));
+  return detail::mark_for<F>(detail::hold(loop, [&loop, work = std::forward<F>(work), borrows, where]() mutable {
+    return State::start(loop, std::move(work), borrows, where);
   }));
 }
 

@@ -3,7 +3,7 @@
 #include <rondo/concurrency/channel.hpp>
 #include <rondo/concurrency/relay.hpp>
 #include <rondo/loop/microtasks.hpp>
-#include <rondo/threads/pipe.hpp>
+#include <rondo/threads/junction.hpp>
 
 namespace rondo::detail {
 
@@ -11,7 +11,7 @@ namespace rondo::detail {
 template <class Out, class In>
 class alignas(64) PortCore final : public Counted, public PortEnd, public Operation {
  public:
-  PortCore(std::shared_ptr<Junction> junction, std::size_t side, Pipe<Out>& out, Pipe<In>& in) noexcept
+  PortCore(std::shared_ptr<Junction> junction, std::size_t side, Lane<Out>& out, Lane<In>& in) noexcept
       : junction_(std::move(junction)), side_(side), out_(out), in_(in) {}
 
   /// Ties the port to the current loop, or checks that it is.
@@ -29,36 +29,64 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
     const Junction::Side& other = peer();
     if (refuses_messages_ || other.is_closed || out_.unacknowledged == out_.capacity) return false;
     push(std::move(message));
-    if (other.wants_news) junction_->notify(1 - side_, std::move(lock));
+    if (other.wants_sync) junction_->notify(1 - side_, std::move(lock));
     return true;
   }
 
-  Task<> post(Realm& realm, Out&& message) {
+  // When the other end has gone is not up to the sender, so that fails only a send that somebody awaits.
+  Task<> post(Out&& message, Where where) {
     Task<> sent = Task<>::resolve();  // made first, so that running out of memory sends nothing
     if (try_post(message)) return sent;
-    if (refuses_messages_) return Task<>::reject(ClosedError("the message port is closed"));
-    return guarded(senders_.push_back(realm, std::move(message)), "post_message()", Where(), false);
+    if (refuses_messages_) return Task<>::reject(ClosedError("the message port is closed"), where);
+    sent = guarded(senders_.wait(std::move(message), where), "post_message()", where, false);
+    Access::state(sent)->flags.handled = true;
+    return sent;
   }
 
   /// Ends the other end's input, after the messages that still wait. It can go on sending.
   void finish_sending() {
     refuses_messages_ = true;
-    on_news();
+    sync_with_peer();
   }
 
   /// The listener may be replaced, or the port closed, while it runs.
-  struct Listener : Counted {
-    virtual void call(In&& message) = 0;
+  struct MessageListener : Counted {
+    virtual void call(PortCore& port, In&& message) = 0;
 
     Ref<Context> context;
+    std::size_t room = 0;  // how many more of its coroutines may be unfinished
   };
 
-  void listen(Ref<Listener> listener) {
+  /// Takes room from `listener` for as long as it exists.
+  class Unfinished {
+   public:
+    Unfinished(PortCore& port, MessageListener& listener) noexcept : port_(&port), listener_(&listener) {
+      --listener.room;
+    }
+    Unfinished(Unfinished&&) noexcept = default;
+    ~Unfinished() {
+      if (!listener_ || listener_->room++ != 0) return;
+      try {
+        port_->sync_with_peer();
+      } catch (...) {
+        Scheduler::print({std::current_exception(), {}});
+      }
+    }
+
+   private:
+    Ref<PortCore> port_;
+    Ref<MessageListener> listener_;
+  };
+
+  /// Fulfilled once a listener, if there is one, has had all that the closed other end sent.
+  Task<> delivered() { return listener_ ? input_waits_.wait() : Task<>::resolve(); }
+
+  void listen(Ref<MessageListener> listener) {
     if (inbox_) misuse("a port takes either on_message() or receive(), not both");
     if (has_ended_) return;
     listener->context = Ref(home_->context);
     listener_ = std::move(listener);
-    on_news();
+    sync_with_peer();
   }
 
   Task<std::optional<In>> receive(Where where) {
@@ -70,7 +98,7 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
 
   void on_close(std::function<void()> listener) {
     close_listener_ = std::move(listener);
-    on_news();
+    sync_with_peer();
   }
 
   /// Messages whose senders still wait fail; those that were sent are still delivered to the other end.
@@ -80,6 +108,7 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
     std::optional<LoopCore::Scope> scope;
     if (is_outside) scope.emplace(*home);
     const Ref<PortCore> alive(this);
+    if (home) home->aborted_code.start_held();
     std::unique_lock lock(junction_->mutex);
     if (std::exchange(self().is_closed, true)) return;
     refuses_messages_ = self().is_done_sending = true;
@@ -88,7 +117,7 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
     const std::array<std::vector<In>, 2> unread{std::exchange(batch_, {}), std::exchange(in_.messages, {})};
     junction_->notify(1 - side_, std::move(lock));
     if (is_linked()) unlink();
-    senders_.fail_all("the message port is closed");
+    fail_all_as_closed(senders_, "the message port is closed");
     end_input();
     while (inbox_ && inbox_->try_receive()) {
     }
@@ -99,7 +128,7 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
 
   void cancel() noexcept override { close(); }
 
-  void on_news() override {
+  void sync_with_peer() override {
     const Ref<PortCore> alive(this);
     if (home_->is_closed()) return;
     std::unique_lock lock(junction_->mutex);
@@ -111,11 +140,15 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
     const bool finishes = refuses_messages_ && senders_.empty() && !std::exchange(self().is_done_sending, true);
     const bool wakes_peer = acknowledge() || admitted != 0 || finishes;
     const std::size_t available = (batch_.size() - cursor_) + in_.messages.size();
-    self().wants_news = true;
+    self().wants_sync = true;
     out_.is_sender_waiting = !senders_.empty();
-    wakes_peer ? junction_->notify(1 - side_, std::move(lock)) : lock.unlock();
+    if (wakes_peer) {
+      junction_->notify(1 - side_, std::move(lock));
+    } else {
+      lock.unlock();
+    }
 
-    if (is_peer_closed) senders_.fail_all("the message port is closed");
+    if (is_peer_closed) fail_all_as_closed(senders_, "the message port is closed");
     schedule_deliveries(available);
     update_hold();
   }
@@ -126,13 +159,17 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
    public:
     WaitGuard(PortCore& port, bool is_receiver) : port_(&port), receivers_(is_receiver ? 1 : 0) {
       port.receivers_ += receivers_;
-      port.on_news();
+      port.sync_with_peer();
     }
     WaitGuard(WaitGuard&&) noexcept = default;
     ~WaitGuard() {
       if (!port_) return;
       port_->receivers_ -= receivers_;
-      port_->refuses_messages_ ? port_->on_news() : port_->update_hold();
+      if (port_->refuses_messages_) {
+        port_->sync_with_peer();
+      } else {
+        port_->update_hold();
+      }
     }
 
    private:
@@ -163,7 +200,7 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
              " was used on a MessagePort of another loop; a port stays with the first loop that uses it");
     std::unique_lock lock(junction_->mutex);
     home_ = &loop;
-    self().loop = LoopExecutor(loop.shared_from_this()).require(boost::asio::execution::blocking.never);
+    self().loop = internal_executor(loop).require(boost::asio::execution::blocking.never);
     if (!self().is_closed) {
       self().end = this;
       loop.operations.waiting.push_back(*this);  // teardown closes it, even if its own listener owns it
@@ -179,8 +216,8 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
   std::size_t admit_senders() {
     std::size_t count = 0;
     for (; !senders_.empty() && out_.unacknowledged < out_.capacity && !peer().is_closed; ++count) {
-      push(std::move(senders_.front().payload));
-      home_->fulfil(*senders_.pop_front());
+      push(std::move(senders_.front()));
+      senders_.wake_one();
     }
     return count;
   }
@@ -194,10 +231,10 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
 
   void schedule_deliveries(std::size_t available) {
     const bool ends = is_peer_done_ && available == 0 && !has_ended_;
-    const std::size_t wanted = ends ? 1 : std::min(available, listener_ ? available : receivers_);
+    const std::size_t wanted = ends ? 1 : std::min(available, listener_ ? listener_->room : receivers_);
     while (scheduled_ < wanted) {
       const std::size_t count = home_->observer ? 1 : wanted - scheduled_;  // an observer counts the tasks
-      home_->queue_task(*home_->pool.template create<Deliveries>(*this, count, ends));
+      home_->queue_macrotask(*home_->pool.template create<Deliveries>(*this, count, ends));
       scheduled_ += count;
     }
   }
@@ -226,16 +263,17 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
   void deliver(bool is_end) {
     --scheduled_;
     const ScopeExit go_on([this] {
-      if (scheduled_ == 0 || 2 * handled_ >= in_.capacity) on_news();
+      if (scheduled_ == 0 || 2 * handled_ >= in_.capacity) sync_with_peer();
     });
     if (has_ended_) return;
     if (is_end) return end_input();
     if (cursor_ == batch_.size() && !take_batch()) return;
     if (const auto listener = listener_) {
+      if (listener->room == 0) return;
       ++handled_;
       In message = std::move(batch_[cursor_++]);
       home_->context = listener->context.get();
-      listener->call(std::move(message));
+      listener->call(*this, std::move(message));
     } else if (inbox_ && inbox_->try_send(std::move(batch_[cursor_]))) {
       ++handled_;
       ++cursor_;
@@ -254,6 +292,7 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
     has_ended_ = true;
     listener_.reset();
     if (inbox_) inbox_->close();
+    input_waits_.wake_all();
     if (auto listener = std::exchange(close_listener_, nullptr); listener && home_ && !home_->is_closed()) {
       home_->queue_close_callback(make_job(*home_, std::move(listener), Where()));
     }
@@ -261,21 +300,22 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
 
   std::shared_ptr<Junction> junction_;
   std::size_t side_;
-  Pipe<Out>& out_;
-  Pipe<In>& in_;
+  Lane<Out>& out_;
+  Lane<In>& in_;
   LoopCore* home_ = nullptr;  // the junction keeps it
   std::optional<LoopExecutor> hold_;
   WaitList<void, Out> senders_;
+  WaitList<> input_waits_;
   std::vector<In> batch_;
   std::size_t cursor_ = 0;
   std::size_t scheduled_ = 0;
   std::size_t handled_ = 0;
   std::size_t receivers_ = 0;
-  Ref<Listener> listener_;
+  Ref<MessageListener> listener_;
   std::function<void()> close_listener_;
   std::optional<Channel<In>> inbox_;  // brings the line of receivers, and takes back what they do not keep
   bool refuses_messages_ = false;
-  bool is_peer_done_ = false;  // these two are as of the last news
+  bool is_peer_done_ = false;  // these two are as of the last sync
   bool is_peer_remote_ = false;
   bool has_ended_ = false;  // no more messages will be delivered
 };

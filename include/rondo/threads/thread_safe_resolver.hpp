@@ -7,17 +7,18 @@ namespace rondo {
 
 /// Settles one Task from any thread: the way to wrap a library that calls back on threads of its own.
 ///
-/// Copies share one right, and the first use counts. The loop keeps running until then. If every copy is
-/// destroyed unused, the Task fails. Aborting the Task fails it at once. Thread safety: safe.
+/// The first use of any copy counts. The loop keeps running until then. If every copy is
+/// destroyed unused, the Task fails with `ClosedError`. Aborting the Task fails it at once. Thread safety: safe.
 template <TaskValue T = void>
 class ThreadSafeResolver {
  public:
   explicit ThreadSafeResolver(detail::Completion<T> completion) {
     auto slot = completion.slot();
-    right_ = std::make_shared<Right>(std::make_shared<Shared>(std::move(completion)));
-    slot.assign([shared = right_->shared](boost::asio::cancellation_type /*type*/) {
-      // Teardown does not wait for an outcome that is on its way.
-      if ((shared->claim() || shared->home.core().is_closed()) && shared->completion)
+    copies_ = std::make_shared<Copies>(std::make_shared<Shared>(std::move(completion)));
+    slot.assign([shared = copies_->shared](boost::asio::cancellation_type /*type*/) {
+      // Letting go and teardown do not wait for an outcome that is on its way.
+      const bool was_unused = shared->claim();
+      if (shared->completion && (was_unused || shared->completion.is_let_go()))
         std::move(shared->completion).fail(detail::abort_error());
       shared->stop.request_stop();
     });
@@ -28,7 +29,7 @@ class ThreadSafeResolver {
   /// Returns false, and leaves `value` untouched, if the Task has been settled or aborted already.
   template <std::convertible_to<T> V = detail::Stored<T>>
   bool resolve(V&& value) const {
-    return right_->use([&] {
+    return copies_->use([&] {
       // NOLINTNEXTLINE(*-avoid-c-arrays): the value may be a string literal
       return [kept = T(std::forward<V>(value))](Completion completion) mutable {
         std::move(completion).complete([&] { return std::move(kept); });
@@ -39,7 +40,7 @@ class ThreadSafeResolver {
   bool resolve() const
     requires std::is_void_v<T>
   {
-    return right_->use([] { return [](Completion completion) { std::move(completion).complete([] {}); }; });
+    return copies_->use([] { return [](Completion completion) { std::move(completion).complete([] {}); }; });
   }
 
   /// Takes a `std::exception_ptr`, or any object that could be thrown.
@@ -47,12 +48,12 @@ class ThreadSafeResolver {
     requires std::copy_constructible<std::decay_t<E>>
   bool reject(E&& error) const {
     const std::exception_ptr pointer = detail::to_exception(std::forward<E>(error));
-    return right_->use(
+    return copies_->use(
         [&] { return [pointer](Completion completion) { std::move(completion).fail(pointer); }; });
   }
 
   /// A stop is requested when the Task is aborted, or its loop destroyed.
-  std::stop_token stop_token() const noexcept { return right_->shared->stop.get_token(); }
+  std::stop_token stop_token() const noexcept { return copies_->shared->stop.get_token(); }
 
  private:
   using Completion = detail::Completion<T>;
@@ -70,15 +71,15 @@ class ThreadSafeResolver {
   };
 
   /// What the copies of a resolver share.
-  struct Right {
-    explicit Right(std::shared_ptr<Shared> given) noexcept : shared(std::move(given)) {}
-    Right(const Right&) = delete;
-    Right& operator=(const Right&) = delete;
-    ~Right() {
+  struct Copies {
+    explicit Copies(std::shared_ptr<Shared> given) noexcept : shared(std::move(given)) {}
+    Copies(const Copies&) = delete;
+    Copies& operator=(const Copies&) = delete;
+    ~Copies() {
       if (shared->claim()) give_up();
     }
 
-    /// If the right is unused, has the loop pass the completion to what `make_settle` returns.
+    /// If no copy has been used, has the loop pass the completion to what `make_settle` returns.
     template <class MakeSettle>
     bool use(MakeSettle make_settle) const {
       if (!shared->claim()) return false;
@@ -100,7 +101,7 @@ class ThreadSafeResolver {
 
     void give_up() const noexcept {
       try {
-        send([](Completion /*dropped*/) {});
+        send([](Completion completion) { std::move(completion).fail(detail::no_resolver_error()); });
       } catch (const std::bad_alloc&) {
         shared->is_claimed = false;  // so that an abort still ends the Task
       }
@@ -109,7 +110,7 @@ class ThreadSafeResolver {
     const std::shared_ptr<Shared> shared;
   };
 
-  std::shared_ptr<const Right> right_;
+  std::shared_ptr<const Copies> copies_;
 };
 
 /// What `with_thread_safe_resolver()` gives.
@@ -123,7 +124,7 @@ struct WithThreadSafeResolver {
 template <TaskValue T = void>
 WithThreadSafeResolver<T> with_thread_safe_resolver() {
   Task<T> task;
-  const ThreadSafeResolver<T> resolver(detail::Completion<T>(task, "with_thread_safe_resolver()"));
+  const ThreadSafeResolver<T> resolver(detail::Completion<T>(task, "with_thread_safe_resolver()", detail::Cancelling::ends_it));
   return {std::move(task), resolver};
 }
 

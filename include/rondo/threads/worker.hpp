@@ -1,8 +1,8 @@
 #pragma once
 
-#include <rondo/interop/completion.hpp>
 #include <rondo/loop/event_loop.hpp>
 #include <rondo/threads/message_channel.hpp>
+#include <rondo/threads/thread_safe_resolver.hpp>
 #include <thread>
 
 namespace rondo {
@@ -15,48 +15,84 @@ struct WorkerOptions {
 
 namespace detail {
 
+/// What a worker's coroutines may borrow, so that its loop destroys it after them. The worker has then exited.
+struct WorkerScript {
+  WorkerScript() = default;
+  WorkerScript(const WorkerScript&) = delete;
+  WorkerScript& operator=(const WorkerScript&) = delete;
+  ~WorkerScript() {
+    script.reset();
+    try {
+      if (exit) exit->resolve(std::move(failure));
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the unused resolver fails the Task
+    }
+  }
+
+  std::shared_ptr<void> script;
+  ErrorReport failure;
+  std::optional<ThreadSafeResolver<ErrorReport>> exit;
+};
+
+RONDO_VISIBLE inline constinit LoopLocal<WorkerScript> worker_script;
+
 /// A thread that runs one loop.
-class LoopThread final : public Operation {
+class LoopThread final : public ThreadedWork {
  public:
-  LoopThread() = default;
+  LoopThread() : helper_(std::make_shared<HelperThread>(current<LoopCore>("a Worker"), HelperThread::Posts::stand)) {}
   ~LoopThread() {
-    if (is_linked()) unlink();
+    request_stop();
+    if (!thread_.joinable()) return;
+    const LoopCore::Scope scope(*helper_->loop);
     cancel();
   }
 
-  /// `run(loop)` is called on the thread. The Task has its outcome, once the loop has been destroyed.
+  /// `run(loop)` is called on the thread. The Task gives its error, if any, once the loop has been destroyed.
   template <class Run>
-  Task<> start(LoopOptions options, Run run) {
-    return start_operation<void>("a Worker", [&](Completion<void> completion) {
-      auto loop = std::make_unique<EventLoop>(options);
-      executor_.emplace(loop->executor());
-      thread_ = std::thread([loop = std::move(loop), run = std::optional(std::move(run)),
-                             completion = std::move(completion)]() mutable {
-        std::exception_ptr error;
-        try {
-          (*run)(*loop);
-        } catch (...) {
-          error = std::current_exception();
-        }
-        loop.reset();
-        run.reset();
-        error ? std::move(completion).fail(std::move(error)) : std::move(completion).complete([] {});
-      });
-      LoopCore::of(*current_scheduler).operations.threads.push_back(*this);
+  Task<ErrorReport> start(LoopOptions options, Run run) {
+    auto exit = with_thread_safe_resolver<ErrorReport>();
+    if (helper_->loop->is_closed()) return std::move(exit.task);
+    auto loop = std::make_unique<EventLoop>(options);
+    loop_ = loop->executor().core().shared_from_this();
+    auto kept = std::make_shared<Run>(std::move(run));
+    Run& script = *kept;
+    ErrorReport& failure = hand_over(std::move(kept), exit.resolver);
+    thread_ = std::thread([helper = helper_, loop = std::move(loop), &script, &failure]() mutable {
+      const HelperThread::Working working(*helper);
+      try {
+        script(*loop);
+      } catch (...) {
+        if (failure.error != std::current_exception()) failure = {std::current_exception(), {}};
+      }
+      loop.reset();
     });
+    helper_->loop->operations.threads.push_back(*this);
+    return shield(std::move(exit.task));
   }
 
-  void stop() const {
-    if (executor_) executor_->core().stop();
+  void request_stop() noexcept override {
+    if (loop_) loop_->terminate();
   }
 
   void cancel() noexcept override {
-    stop();
-    if (thread_.joinable()) thread_.join();
+    if (is_linked()) unlink();
+    if (helper_->wait_until_done()) {
+      thread_.join();
+    } else {
+      thread_.detach();
+    }
   }
 
  private:
-  std::optional<LoopExecutor> executor_;
+  // Returns where the loop keeps the report of the error that ends it.
+  ErrorReport& hand_over(std::shared_ptr<void> script, const ThreadSafeResolver<ErrorReport>& exit) {
+    const LoopCore::Scope scope(*loop_);
+    worker_script->script = std::move(script);
+    worker_script->exit = exit;
+    return *(loop_->fatal_report = &worker_script->failure);
+  }
+
+  std::shared_ptr<HelperThread> helper_;
+  LoopCore::Pointer loop_;
   std::thread thread_;
 };
 
@@ -64,7 +100,7 @@ class LoopThread final : public Operation {
 inline Promise<> after_queued_tasks() {
   auto turn = Promise<>::with_resolvers();
   Realm& realm = Realm::of(*current_scheduler);
-  realm.queue_task(make_job(realm, turn.resolve, Where()));
+  realm.queue_macrotask(make_job(realm, turn.resolve, Where()));
   return turn.promise;
 }
 
@@ -83,30 +119,28 @@ class Worker {
 
   /// Runs `script(port)`, which may be a coroutine, on a new thread. The port lasts until the worker exits.
   template <Callback<Port&> Script>
-  explicit Worker(Script&& script, WorkerOptions options = {})
+  explicit Worker(Script&& script, WorkerOptions options = {}, detail::Where where = detail::Where::current())
       : thread_(std::make_unique<detail::LoopThread>()) {
     MessageChannel<In, Out> channel(options.capacity);
     port_ = std::move(channel.port1);
-    auto awaits = std::make_shared<std::vector<detail::Where>>();  // read only once the thread is done
-    auto run = [script = std::forward<Script>(script), port = std::move(channel.port2),
-                awaits](EventLoop& loop) mutable {
-      loop.executor().core().fatal_awaits = awaits.get();
+    auto run = [script = std::forward<Script>(script), port = std::move(channel.port2), where](EventLoop& loop) mutable {
       if constexpr (Thenable<detail::ResultOf<Script, Port&>>) {
-        loop.run([&] { return script(port).then([] {}); });
+        loop.run([&] { return script(port).then([] {}); }, where);
       } else {
-        loop.run([&] { script(port); });
+        loop.run([&] { script(port); }, where);
       }
     };
-    const auto report = [weak = std::weak_ptr(error_listener_), awaits](const std::exception_ptr& error) {
+    const auto after_its_messages = [port = port_.core_] {
+      return detail::after_queued_tasks().then([port] { return port->delivered(); });
+    };
+    const auto report = [weak = std::weak_ptr(error_listener_)](const ErrorReport& failure) {
+      if (!failure.error) return;
       const auto listener = weak.lock();  // it goes with the Worker, as what it captures may
-      if (!listener || !*listener) {
-        if (!awaits->empty()) detail::Scheduler::print({error, *awaits}, "a worker failed");
-        std::rethrow_exception(error);
-      }
-      detail::ErrorHook{*listener}({error, *awaits});
+      if (listener && *listener) return detail::ErrorHook{*listener}(failure);
+      if (!failure.awaits.empty()) detail::Scheduler::print(failure, "a worker failed");
+      std::rethrow_exception(failure.error);
     };
-    exit_ =
-        thread_->start(options.loop, std::move(run)).finally(detail::after_queued_tasks).catch_(report).share();
+    exit_ = thread_->start(options.loop, std::move(run)).finally(after_its_messages).then(report, where).share();
   }
 
   Worker(Worker&&) noexcept = default;
@@ -119,21 +153,21 @@ class Worker {
   }
 
   /// See `MessagePort`.
-  Task<> post_message(In message)
+  Task<> post_message(In message, detail::Where where = detail::Where::current())
     requires(!detail::OwningValue<In, In>)
   {
-    return port_.post_message(std::move(message));
+    return port_.post_message(std::move(message), where);
   }
   template <detail::GuardedValue<In> V = In>
-  auto post_message(V&& message) {
-    return port_.post_message(std::forward<V>(message));
+  auto post_message(V&& message, detail::Where where = detail::Where::current()) {
+    return port_.post_message(std::forward<V>(message), where);
   }
 
   [[nodiscard]] bool try_post_message(In&& message) { return port_.try_post_message(std::move(message)); }
 
   template <Callback<Out> F>
-  void on_message(F&& listener) {
-    port_.on_message(std::forward<F>(listener));
+  void on_message(F&& listener, MessageOptions options = {}, detail::Where where = detail::Where::current()) {
+    port_.on_message(std::forward<F>(listener), options, where);
   }
 
   [[nodiscard]] Task<std::optional<Out>> receive(detail::Where where = detail::Where::current()) {
@@ -153,10 +187,10 @@ class Worker {
   /// Settles when the worker's loop has been destroyed, and `on_message` has had its messages.
   Promise<> exited() const noexcept { return exit_; }
 
-  /// Stops the worker after its callback in progress, and destroys its coroutines. Gives `exited()`.
+  /// Stops the worker after its callback or microtask in progress, and destroys its coroutines. Gives `exited()`.
   Promise<> terminate() {
     detail::Realm::home_of(detail::Access::state(exit_), "terminate()");
-    thread_->stop();
+    thread_->request_stop();
     return exit_;
   }
 

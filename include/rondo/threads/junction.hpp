@@ -13,7 +13,7 @@ namespace rondo::detail {
 class PortEnd {
  public:
   /// There are messages, or room for some, or the other end has closed. Called on this end's loop.
-  virtual void on_news() = 0;
+  virtual void sync_with_peer() = 0;
 
  protected:
   ~PortEnd() = default;
@@ -26,7 +26,7 @@ struct Junction : std::enable_shared_from_this<Junction> {
     PortEnd* end = nullptr;            // only that loop may follow it
     bool is_closed = false;
     bool is_done_sending = false;
-    bool wants_news = false;  // cleared by the one who wakes it, so that wake-ups come in batches
+    bool wants_sync = false;  // cleared by the one who wakes it, so that wake-ups come in batches
   };
 
   BriefLock mutex;
@@ -35,15 +35,15 @@ struct Junction : std::enable_shared_from_this<Junction> {
   /// Tells side `index` that something has changed, and unlocks.
   void notify(std::size_t index, std::unique_lock<BriefLock> lock) {
     Side& side = sides[index];
-    if (!side.wants_news || side.is_closed) return;
+    if (!side.wants_sync || side.is_closed) return;
     if (side.loop->running_in_this_thread()) {
       lock.unlock();
-      return side.end->on_news();
+      return side.end->sync_with_peer();
     }
-    side.wants_news = false;
+    side.wants_sync = false;
     lock.unlock();
     side.loop->execute([self = shared_from_this(), &side] {
-      if (side.end) side.end->on_news();
+      if (side.end) side.end->sync_with_peer();
       side.loop->core().has_remote_tasks = true;
     });
   }
@@ -51,8 +51,8 @@ struct Junction : std::enable_shared_from_this<Junction> {
 
 /// One direction of a message channel. The junction's mutex guards it.
 template <class T>
-struct Pipe {
-  explicit Pipe(std::size_t most_messages) noexcept : capacity(most_messages) {}
+struct Lane {
+  explicit Lane(std::size_t most_messages) noexcept : capacity(most_messages) {}
 
   const std::size_t capacity;
   std::vector<T> messages;
@@ -65,8 +65,8 @@ template <class A, class B>
 struct Duplex : Junction {
   explicit Duplex(std::size_t capacity) noexcept : from_first(capacity), from_second(capacity) {}
 
-  Pipe<A> from_first;
-  Pipe<B> from_second;
+  Lane<A> from_first;
+  Lane<B> from_second;
 };
 
 }  // namespace rondo::detail

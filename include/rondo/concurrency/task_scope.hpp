@@ -1,0 +1,97 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <rondo/concurrency/wait_list.hpp>
+#include <rondo/loop/hooks.hpp>
+
+namespace rondo {
+
+/// Owns the background Tasks of an object. Declare it as the last member, so that it goes first: its
+/// destructor lets go of the Tasks, youngest first, while the other members are still whole.
+///
+/// A Task that fails is reported at once, as by `report_error`, and the rest go on. Thread safety: one loop
+/// only. It may be made before the loop runs, and destroyed between runs or after the loop.
+class TaskScope {
+ public:
+  TaskScope() = default;
+  TaskScope(const TaskScope&) = delete;
+  TaskScope& operator=(const TaskScope&) = delete;
+  ~TaskScope() {
+    members_->is_destroyed = true;
+    auto& tasks = members_->tasks;
+    while (!tasks.empty()) {
+      const auto youngest = tasks.extract(std::prev(tasks.end()));
+      if (youngest.mapped().valid()) youngest.mapped().abort();
+    }
+  }
+
+  /// Starts `callable(args...)`, and keeps both alive until it has finished. A member function takes its
+  /// object first: `scope.spawn(&Server::accept_all, this)`.
+  template <class F, class... Args>
+    requires Callback<F, std::decay_t<Args>...> && Thenable<detail::ResultOf<F, std::decay_t<Args>...>> &&
+             detail::is_task<detail::ResultOf<F, std::decay_t<Args>...>>
+  void spawn(F&& callable, Args&&... args) {
+    const auto members = members_;  // the call may destroy this scope
+    adopt(members, rondo::spawn(std::forward<F>(callable), std::forward<Args>(args)...));
+  }
+
+  /// Takes over a running Task. During `stop`, it is aborted.
+  template <class T>
+  void add(Task<T> task) {
+    adopt(members_, std::move(task));
+  }
+
+  /// The number of Tasks that have not finished.
+  std::size_t size() const noexcept { return members_->tasks.size(); }
+
+  /// Aborts every Task, and is fulfilled once all have finished. The scope can then be used again.
+  Task<> stop() {
+    if (members_->tasks.empty()) return Task<>::resolve();
+    Task<> stopped = members_->stops.wait();
+    if (std::exchange(members_->is_stopping, true)) return stopped;
+    const auto members = members_;
+    auto& tasks = members->tasks;
+    for (auto each = tasks.begin(); each != tasks.end();) {
+      const std::uint64_t serial = each->first;
+      if (each->second.valid()) each->second.abort();
+      each = tasks.upper_bound(serial);
+    }
+    return stopped;
+  }
+
+ private:
+  struct Members {
+    std::map<std::uint64_t, Task<>> tasks;
+    WaitList<> stops;
+    std::uint64_t last_serial = 0;
+    bool is_stopping = false;
+    bool is_destroyed = false;
+  };
+
+  template <class T>
+  static void adopt(const std::shared_ptr<Members>& members, Task<T> task) {
+    if (!task.valid()) detail::misuse("a TaskScope was given an empty Task: it was moved from");
+    const std::uint64_t serial = ++members->last_serial;
+    Task<> watching = watch(members, serial, std::move(task));
+    if (members->is_stopping || members->is_destroyed) watching.abort();
+    if (!members->is_destroyed) members->tasks.emplace(serial, std::move(watching));
+  }
+
+  template <class T>
+  static Task<> watch(std::shared_ptr<Members> members, std::uint64_t serial, Task<T> task) {
+    try {
+      co_await task;
+    } catch (...) {
+      report_error(current_error());
+    }
+    members->tasks.erase(serial);
+    if (!members->tasks.empty()) co_return;
+    members->is_stopping = false;
+    members->stops.wake_all();
+  }
+
+  std::shared_ptr<Members> members_ = std::make_shared<Members>();
+};
+
+}  // namespace rondo

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <rondo/loop/loop_core.hpp>
+#include <rondo/support/weak_list.hpp>
+
+namespace rondo::detail {
+
+/// A wait of another thread for a loop, which that loop can fail.
+class Revocable {
+ public:
+  /// Called with the loop held.
+  virtual void revoke() noexcept = 0;
+
+ protected:
+  ~Revocable() = default;
+};
+
+/// What a loop shares with a thread that it may have to wait for: offloaded work, or a worker.
+///
+/// That thread may itself be waiting for the loop, so while the loop waits, such waits fail.
+class HelperThread {
+ public:
+  /// A worker's posts are left alone, since it has a loop of its own and need not block on them.
+  enum class Posts : std::uint8_t { are_waits, stand };
+
+  HelperThread(LoopCore& owner, Posts posts) : loop(owner.shared_from_this()), posts_(posts) {}
+
+  const LoopCore::Pointer loop;
+
+  /// Makes this thread the helper until it is destroyed, which is when the helper is done.
+  class Working {
+   public:
+    explicit Working(HelperThread& helper) noexcept { current = &helper; }
+    Working(const Working&) = delete;
+    Working& operator=(const Working&) = delete;
+    ~Working() { std::exchange(current, nullptr)->mark_done(); }
+  };
+
+  /// This thread, if `core` may come to wait for it.
+  static HelperThread* of(const LoopCore& core) noexcept {
+    return current && current->loop.get() == &core ? current : nullptr;
+  }
+
+  bool posts_are_waits() const noexcept { return posts_ == Posts::are_waits; }
+
+  void add_wait(std::weak_ptr<Revocable> wait) { add(waits_, std::move(wait)); }
+  void add_post(std::weak_ptr<Revocable> post) { add(posted_, std::move(post)); }
+
+  void mark_done() noexcept {
+    is_done_ = true;
+    if (is_awaited_) loop->gate.ring();
+  }
+
+  /// With the loop held. A helper that has called `exit` cannot wait for itself, and gets false.
+  bool wait_until_done() noexcept {
+    if (current == this) return false;
+    is_awaited_ = true;
+    return loop->gate.deliver_until([this] {
+      const bool is_done = is_done_;
+      revoke_all(waits_);
+      if (!is_done) revoke_all(posted_);
+      return is_done;
+    });
+  }
+
+ private:
+  using Waits = std::vector<std::weak_ptr<Revocable>>;
+
+  RONDO_VISIBLE static inline constinit thread_local HelperThread* current = nullptr;
+
+  void add(Waits& list, std::weak_ptr<Revocable> wait) {
+    {
+      const std::lock_guard lock(mutex_);
+      add_and_prune(list, std::move(wait));
+    }
+    if (is_awaited_) loop->gate.ring();
+  }
+
+  void revoke_all(Waits& list) noexcept {
+    std::unique_lock lock(mutex_);
+    const Waits revoked = std::exchange(list, {});
+    lock.unlock();
+    for (const auto& each : revoked) {
+      if (const auto wait = each.lock()) wait->revoke();
+    }
+  }
+
+  std::mutex mutex_;
+  Waits waits_;
+  Waits posted_;
+  std::atomic<bool> is_done_ = false;
+  std::atomic<bool> is_awaited_ = false;
+  const Posts posts_;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,306 @@
+#pragma once
+
+#include <optional>
+#include <rondo/promise/returned_items.hpp>
+#include <rondo/promise/task.hpp>
+
+namespace rondo::detail {
+
+template <class T>
+class GeneratorFrame;
+template <class T>
+class GeneratorCore;
+
+/// A call of `next()` or `return_()`, queued until the generator gets to it.
+template <class T>
+class GeneratorRequest final : public PooledState<GeneratorRequest<T>, std::optional<T>, Members::no_other_state>,
+                               public Link {
+ public:
+  enum class Kind : std::uint8_t {
+    next,
+    next_of_loop,  // of a `for_await`, whose abort ends the generator too
+    end,
+  };
+
+  GeneratorRequest(Realm& realm, GeneratorCore<T>& of, Kind asked) noexcept
+      : PooledState<GeneratorRequest, std::optional<T>, Members::no_other_state>(realm.pending_key, true),
+        kind(asked),
+        core_(&of) {}
+  ~GeneratorRequest() {
+    if (this->flags.is_provisional && number == ReturnedItems<T>::claimed) core_->returned.drop_claim();
+  }
+
+  StateBase* on_abort(Realm& realm) noexcept override {
+    if (kind == Kind::end) return nullptr;
+    if (kind == Kind::next_of_loop && core_->is_working_on(*this)) return core_.get();
+    return withdraw(realm);
+  }
+
+  StateBase* on_let_go(Realm& realm) noexcept override {
+    if (core_->is_working_on(*this)) return kind != Kind::next || core_->is_dropped ? core_.get() : nullptr;
+    return realm.is_closed() ? nullptr : withdraw(realm);
+  }
+
+  /// Makes its outcome one that can go back: the item with `item_number`, a claim, the end or a failure.
+  RONDO_HOT void reserve(std::uint64_t item_number) noexcept {
+    number = item_number;
+    this->flags.reserves = this->flags.is_provisional = true;
+  }
+
+  const Kind kind;
+  std::uint64_t number = ReturnedItems<T>::end;
+
+ private:
+  StateBase* withdraw(Realm& realm) noexcept {
+    if (this->flags.reserves) give_back();
+    this->flags.reserves = false;
+    this->destroy_value();
+    realm.reject(*this, Failure::of_abort());
+    return core_->withdraw(realm, *this);
+  }
+
+  void give_back() noexcept override {
+    this->flags.is_provisional = false;
+    if (this->is_rejected()) return core_->owe_failure_again();
+    if (number != ReturnedItems<T>::end) core_->give_back(number, this->value, !this->is_pending());
+  }
+
+  void confirm_value() override {
+    if (!core_->returned.empty()) {
+      core_->returned.confirm(number, this->value ? std::addressof(*this->value) : nullptr,
+                              [this](T&& item, std::uint64_t item_number) {
+                                this->value.emplace(std::move(item));
+                                number = item_number;
+                              });
+    }
+    this->flags.is_provisional = false;
+  }
+
+  Ref<GeneratorCore<T>> core_;
+};
+
+/// What outlives a generator's frame: its line of requests, and the items that none of them kept.
+///
+/// It is the state of the generator's coroutine, pending while the frame exists, and so what is aborted to end
+/// that. It is also the job for the generator's own ticks.
+template <class T>
+class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public Job {
+  using Request = GeneratorRequest<T>;
+
+ public:
+  GeneratorCore(Realm& realm, GeneratorFrame<T>& frame) noexcept
+      : PooledState<GeneratorCore, void>(realm.pending_key, true), Job(realm.context), frame_(&frame) {
+    this->producer = &frame;
+  }
+
+  ReturnedItems<T> returned;
+  bool is_dropped = false;
+
+  RONDO_HOT void submit(Realm& realm, Request& request) noexcept {
+    request.retain();
+    if (active_) return queued_.push_back(request);
+    active_ = &request;
+    if (can_resume() && request.kind != Request::Kind::end) return resume(realm, false);
+    serve(realm, false);
+  }
+
+  /// The generator's handle is being destroyed.
+  void drop() noexcept {
+    is_dropped = true;
+    if (!active_) finish_dropped();
+  }
+
+  /// Whether the frame is on its way to an item or an end for `request`.
+  bool is_working_on(const Request& request) const noexcept { return active_ == &request && frame_; }
+  StateBase* active_or_self() noexcept { return active_ ? static_cast<StateBase*>(active_) : this; }
+
+  /// Takes an aborted request out of the line. Returns this state if the generator is now to be aborted.
+  StateBase* withdraw(Realm& realm, Request& request) noexcept {
+    const auto count = Ref<Request>::adopt(&request);
+    if (active_ != &request) {
+      request.unlink();
+      return nullptr;
+    }
+    active_ = queued_.pop_front();
+    if (!active_) return is_dropped ? this : nullptr;
+    serve(realm, false);
+    return nullptr;
+  }
+
+  void give_back(std::uint64_t number, std::optional<T>& item, bool serves) noexcept {
+    try {
+      if (number == ReturnedItems<T>::claimed) {
+        returned.drop_claim();
+      } else {
+        returned.put(number, std::move(*item));
+      }
+    } catch (...) {
+      Scheduler::print({std::current_exception(), {}}, "an item could not be given back");
+    }
+    if (serves && active_) at_home_of(*this, [this](Realm& realm) { serve(realm, false); });
+  }
+
+  void owe_failure_again() noexcept { owes_failure_ = true; }
+
+  /// Keeps a yielded item for the request that waits for it, or else for the next.
+  template <class V>
+  RONDO_HOT void store(V&& item) {
+    if (!active_ || active_->kind == Request::Kind::end) [[unlikely]]
+      return returned.put(++items_, T(std::forward<V>(item)));
+    active_->emplace(std::in_place, std::forward<V>(item));
+    active_->reserve(++items_);
+  }
+
+  bool has_item_for_request() const noexcept { return active_ && active_->flags.reserves; }
+
+  /// If the tick of a `co_yield` for `request` is all that is left to run, takes it out of the queue.
+  /// The request then holds its item, but is still pending and can be submitted again.
+  RONDO_HOT bool take_back_yield(Realm& realm, Request& request) noexcept {
+    if (active_ != &request || !queued_.empty() || !frame_ || !frame_->withdraw_yield(realm)) return false;
+    is_busy_ = false;
+    std::exchange(active_, nullptr)->release();
+    return true;
+  }
+
+  /// The tick of a `co_yield` has passed.
+  RONDO_HOT void complete_yield(Realm& realm) noexcept {
+    is_busy_ = false;
+    if (has_item_for_request()) realm.fulfil(*take_active());
+    if (active_ || is_dropped) serve(realm, true);
+  }
+
+  /// The frame is about to be destroyed. A null `failure` means that it reached its end.
+  void on_finished(Realm& realm, Ref<Failure> failure) noexcept {
+    const auto frames_count = Ref<StateBase>::adopt(this);
+    const bool is_ending = active_ && active_->kind == Request::Kind::end;
+    frame_ = nullptr;
+    if (has_item_for_request()) {
+      active_->flags.reserves = active_->flags.is_provisional = false;
+      active_->destroy_value();
+    }
+    if (failure) {
+      owes_failure_ = !failure->is_abort() || (active_ && !is_ending);
+      this->flags.handled = active_ != nullptr;
+      realm.reject(*this, std::move(failure));
+    } else {
+      realm.fulfil(*this);
+      if (active_ && !is_ending && realm.rules.wraps_awaited_promises && !this->flags.aborted) return tick(realm);
+    }
+    end_active(realm);
+  }
+
+  void run(Scheduler& scheduler) noexcept override {
+    const auto count = Ref<StateBase>::adopt(this);
+    end_active(Realm::of(scheduler));
+  }
+
+  /// Teardown, for this job or for the frame, whose count it takes over.
+  void discard() noexcept override {
+    const auto count = Ref<StateBase>::adopt(this);
+    if (this->is_pending()) this->producer = nullptr;
+    is_busy_ = true;
+    if (frame_) std::exchange(frame_, nullptr)->handle().destroy();
+    while (active_) take_active();
+  }
+
+  /// The frame is being destroyed, so no abort may reach it.
+  void forget_frame() noexcept {
+    frame_ = nullptr;
+    this->flags.shielded = true;
+  }
+
+  void queue_if_idle(Realm& realm) noexcept {
+    if (frame_ && !std::exchange(is_busy_, true)) realm.queue_microtask(*frame_);
+  }
+
+  StateBase* on_abort(Realm& realm) noexcept override {
+    queue_if_idle(realm);
+    return StateBase::on_abort(realm);
+  }
+
+  StateBase* on_let_go(Realm& realm) noexcept override {
+    queue_if_idle(realm);
+    return StateBase::on_let_go(realm);
+  }
+
+ private:
+  RONDO_HOT bool can_resume() const noexcept { return !is_busy_ && frame_ && returned.empty() && !this->flags.aborted; }
+
+  RONDO_HOT void resume(Realm& realm, bool is_in_own_microtask) noexcept {
+    is_busy_ = true;
+    frame_->resume_for_request(realm, is_in_own_microtask);
+  }
+
+  RONDO_HOT Ref<Request> take_active() noexcept {
+    return Ref<Request>::adopt(std::exchange(active_, queued_.pop_front()));
+  }
+
+  void tick(Realm& realm) noexcept {
+    is_busy_ = true;
+    realm.queue_microtask(*Ref(this).leak());
+  }
+
+  void end_active(Realm& realm) noexcept {
+    is_busy_ = false;
+    if (active_ && active_->kind == Request::Kind::end) {
+      returned.clear_unclaimed();
+      tell_of_end(realm, *take_active());
+    }
+    serve(realm, false);
+  }
+
+  void tell_of_end(Realm& realm, Request& request) noexcept {
+    if (std::exchange(owes_failure_, false)) {
+      this->flags.handled = true;
+      request.flags.reserves = !this->failure->is_abort();
+      return realm.pass_failure(request, this);
+    }
+    request.emplace();
+    if (request.kind != Request::Kind::end) request.reserve(ReturnedItems<T>::end);
+    realm.fulfil(request);
+  }
+
+  // Answers the requests that can be answered now, and sets the frame to work for the next.
+  BOOST_NOINLINE void serve(Realm& realm, bool is_in_own_microtask) noexcept {
+    const Ref<StateBase> alive(this);
+    while (active_ && !has_item_for_request() && !realm.is_closed()) {
+      if (active_->kind == Request::Kind::end) {
+        if (frame_) return abort_frame(realm);
+        return is_busy_ ? void() : tick(realm);
+      }
+      if (returned.unclaimed() != 0) {
+        returned.claim();
+        active_->emplace();
+        active_->reserve(ReturnedItems<T>::claimed);
+        realm.fulfil(*take_active());
+      } else if (is_busy_) {
+        return;
+      } else if (frame_) {
+        return this->flags.aborted ? queue_if_idle(realm) : resume(realm, is_in_own_microtask);
+      } else {
+        tell_of_end(realm, *take_active());
+      }
+    }
+    if (!active_ && is_dropped) finish_dropped();
+  }
+
+  void abort_frame(Realm& realm) noexcept {
+    queue_if_idle(realm);
+    realm.abort(*this);
+  }
+
+  void finish_dropped() noexcept {
+    const Ref<StateBase> alive(this);
+    if (this->is_pending()) let_go(*this);
+    if (this->flags.owned) disown(*this);
+  }
+
+  GeneratorFrame<T>* frame_;
+  Request* active_ = nullptr;  // the first of the line
+  List<Request> queued_;
+  std::uint64_t items_ = 0;
+  bool is_busy_ = false;  // the frame or this job is running, waiting or queued
+  bool owes_failure_ = false;
+};
+
+}  // namespace rondo::detail
