@@ -22,7 +22,7 @@ class PriceCache {
  public:
   rondo::Promise<int> price_of(int item) {
     rondo::Promise<int>& price = prices_[item];
-    if (!price) price = rondo::retry([this, item] { return query(item); }).share();
+    if (!price.valid()) price = rondo::retry([this, item] { return query(item); }).share();
     return price;
   }
 

@@ -22,7 +22,7 @@ class Factorials {
  public:
   Promise<std::string> of(unsigned n) {
     Promise<std::string>& digits = cache_[n];
-    if (!digits) digits = ask(n);
+    if (!digits.valid()) digits = ask(n);
     return digits;
   }
 

@@ -29,7 +29,7 @@ class RandomTree {
         rondo::on_uncaught_exception([](const std::exception_ptr&) {});
         root_ = rondo::spawn([this] { return root(); });
         if (disturbance_ == Disturbance::drop) root_ = {};
-        if (root_) root_.catch_([] {});
+        if (root_.valid()) root_.catch_([] {});
       });
       if (disturbance != Disturbance::teardown) check(live_.empty(), "a task outlived the run");
     }
@@ -73,7 +73,7 @@ class RandomTree {
   void step() {
     if (++steps != at_step_) return;
     if (disturbance_ == Disturbance::abort)
-      root_ ? root_.abort() : rondo::queue_microtask([this] { root_.abort(); });
+      root_.valid() ? root_.abort() : rondo::queue_microtask([this] { root_.abort(); });
     if (disturbance_ == Disturbance::teardown) rondo::EventLoop::current().stop();
     if (disturbance_ == Disturbance::shutdown) rondo::EventLoop::current().shutdown();
     if (disturbance_ == Disturbance::uncaught_exception) rondo::queue_microtask([] { throw 0; });

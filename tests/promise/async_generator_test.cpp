@@ -82,7 +82,7 @@ struct RestlessPair {
     if (choice == 1) Promise<>::resolve().then([] {}).then(log.later("then"));
     if (choice == 2) rondo::next_tick(log.later("tick"));
     if (choice == 3) items.next().then([this](const auto& item) { log("stole " + text_of(item)); });
-    if (choice == 4 && random() % 4 == 0 && consumer) consumer.abort(), is_aborted = true;
+    if (choice == 4 && random() % 4 == 0 && consumer.valid()) consumer.abort(), is_aborted = true;
   }
 
   AsyncGenerator<std::string> produce() {

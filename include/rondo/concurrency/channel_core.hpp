@@ -3,6 +3,7 @@
 #include <deque>
 #include <optional>
 #include <rondo/concurrency/wait_list.hpp>
+#include <rondo/promise/conservation.hpp>
 #include <rondo/promise/returned_items.hpp>
 #include <rondo/support/counted.hpp>
 
@@ -38,6 +39,12 @@ class ChannelCore final : public Counted {
   List<ReceiverSlot<T>> receivers;
   std::uint64_t last_selected = 0;  // later for the channel that a select chose more recently
   bool is_closed = false;
+  bool has_held_operations = false;  // it has had one, which saves the rest a look at the loop
+
+  void start_held() const noexcept {
+    if (has_held_operations) [[unlikely]]
+      start_held_operations();
+  }
 
   std::size_t size() const noexcept { return returned.unclaimed() + buffer.size(); }
   bool has_item() const noexcept { return !buffer.empty() || !senders.empty() || returned.unclaimed() != 0; }

@@ -50,7 +50,7 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   RONDO_HOT static Task<std::optional<Item>> start(const char* caller, ChannelCore<T>&... channels) {
     auto& realm = current<Realm>(caller);
     if (must_hold(realm)) [[unlikely]]
-      return hold(realm, [caller, ... kept = Ref(&channels)] { return start_held(caller, *kept...); });
+      return start_later(realm, caller, channels...);
     auto state = realm.make<Receive>(realm, channels...);
     if ((channels.has_item() || ...)) {
       state->take_ready_item(realm);
@@ -85,12 +85,14 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     } else {
       this->emplace(std::in_place, std::forward<Value>(item));
     }
-    reserve(from, number);
+    // While the open channel and this are all that count it, no earlier item could come back.
+    const auto& channel = *arm<from>().channel;
+    reserve(from, number, channel.use_count() > 2 || channel.is_closed);
   }
 
   void store_no_item(std::size_t from, std::uint64_t claim_or_end) noexcept {
     this->emplace();
-    reserve(from, claim_or_end);
+    reserve(from, claim_or_end, true);
   }
 
   RONDO_HOT void finish(Realm& realm) noexcept {
@@ -109,8 +111,9 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   }
 
  private:
-  BOOST_NOINLINE static Task<std::optional<Item>> start_held(const char* caller, ChannelCore<T>&... channels) {
-    return start(caller, channels...);
+  RONDO_COLD static Task<std::optional<Item>> start_later(Realm& realm, const char* caller, ChannelCore<T>&... channels) {
+    ((channels.has_held_operations = true), ...);
+    return hold(realm, [caller, ... kept = Ref(&channels)] { return start(caller, *kept...); });
   }
 
   template <std::size_t which>
@@ -137,14 +140,24 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     return Ref<StateBase>::adopt(this);
   }
 
-  RONDO_HOT void reserve(std::size_t from, std::uint64_t number) noexcept {
-    if constexpr (is_variant) from_ = static_cast<std::uint32_t>(from);
+  RONDO_HOT void reserve(std::size_t from, std::uint64_t number, bool may_be_swapped) noexcept {
+    if constexpr (is_variant) from_ = from;
     number_ = number;
-    this->flags.reserves = this->flags.is_provisional = true;
+    this->flags.reserves = true;
+    if (may_be_swapped) this->flags.is_provisional = true;
+  }
+
+  void take_ready_item(Realm& realm) {
+    if constexpr (is_variant) {
+      choose_item();
+    } else {
+      take_item<0>();
+    }
+    realm.fulfil(*this);
   }
 
   // Of the channels that have an item, the one that was chosen longest ago.
-  void take_ready_item(Realm& realm) {
+  void choose_item() {
     std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
     std::uint64_t newest = 0;
     const auto consider = [&](const auto& channel) {
@@ -153,7 +166,6 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     };
     (consider(*arm<index>().channel), ...);
     static_cast<void>((try_take<index>(oldest, newest + 1) || ...));
-    realm.fulfil(*this);
   }
 
   template <std::size_t from>
@@ -161,12 +173,18 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     auto& channel = *arm<from>().channel;
     if (!channel.has_item() || channel.last_selected != last_selected) return false;
     channel.last_selected = now;
+    take_item<from>();
+    return true;
+  }
+
+  template <std::size_t from>
+  RONDO_HOT void take_item() {
+    auto& channel = *arm<from>().channel;
     channel.take_item([this](ItemOf<from>&& item, std::uint64_t number) { store<from>(std::move(item), number); },
                       [&] {
                         channel.returned.claim();
                         store_no_item(from, claimed);
                       });
-    return true;
   }
 
   // Null for a claim, or at the end.
@@ -210,8 +228,9 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     });
   }
 
-  std::uint32_t from_ = 0;
-  std::uint64_t number_ = end;  // of the item, in its channel
+  // These two are set with the value.
+  [[no_unique_address]] std::conditional_t<is_variant, std::size_t, std::integral_constant<std::size_t, 0>> from_;
+  std::uint64_t number_;  // of the item, in its channel
 };
 
 }  // namespace rondo::detail

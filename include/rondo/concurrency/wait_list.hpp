@@ -9,16 +9,16 @@ class WaitList;
 
 namespace detail {
 
-/// Fails a pending Task because what it waits for is gone.
+/// Fails a pending Task because what it waits for is gone. Outside the Task's loop, that is how a program ends,
+/// so there it is left to an abort or to teardown.
 inline void fail_as_closed(StateBase& state, const char* message, Where origin = Where::current()) noexcept {
-  if (!state.is_pending()) return;
-  at_home_of(state, [&](Realm& realm) {
-    try {
-      realm.reject(state, std::make_exception_ptr(ClosedError(message)), origin);
-    } catch (const std::bad_alloc&) {
-      realm.reject_with_caught(state, origin);
-    }
-  });
+  Realm* const realm = Realm::if_home_of(state);
+  if (!realm || !state.is_pending()) return;
+  try {
+    realm->reject(state, std::make_exception_ptr(ClosedError(message)), origin);
+  } catch (const std::bad_alloc&) {
+    realm->reject_with_caught(state, origin);
+  }
 }
 
 /// `fail_all` with a `ClosedError`, for destructors. Unless `is_reported`, the failure of a wait that nobody

@@ -23,11 +23,11 @@ class JobQueue {
   bool empty() const noexcept { return head_ == nullptr; }
 
   RONDO_HOT void push_back(Job& job) noexcept {
-    Link** const slot = tail_;
+    Link* const last = tail_;
     job.next = nullptr;
-    job.prev = encode(slot);
-    *slot = &job;
-    tail_ = &job.next;
+    job.prev = last;
+    *decode(last) = &job;
+    tail_ = encode(&job.next);
   }
 
   void push_front(Job& job) noexcept { insert_at(&head_, job); }
@@ -37,7 +37,7 @@ class JobQueue {
   RONDO_HOT Job& pop_front() noexcept {
     Link* const first = head_;
     head_ = first->next;
-    if (!head_) tail_ = &head_;
+    if (!head_) tail_ = encode(&head_);
     first->prev = nullptr;
     return *static_cast<Job*>(first);
   }
@@ -49,7 +49,7 @@ class JobQueue {
     if (job.next) {
       job.next->prev = encode(slot);
     } else {
-      tail_ = slot;
+      tail_ = encode(slot);
     }
     job.prev = nullptr;
   }
@@ -57,9 +57,9 @@ class JobQueue {
   /// Moves all of `other` to the end of this queue.
   void append(JobQueue& other) noexcept {
     if (other.empty()) return;
-    other.head_->prev = encode(tail_);
-    *tail_ = std::exchange(other.head_, nullptr);
-    tail_ = std::exchange(other.tail_, &other.head_);
+    other.head_->prev = tail_;
+    *decode(tail_) = std::exchange(other.head_, nullptr);
+    tail_ = std::exchange(other.tail_, encode(&other.head_));
   }
 
   /// Null if the queue is empty. The rest follow through `next`.
@@ -97,9 +97,11 @@ class JobQueue {
     return reinterpret_cast<Link*>(reinterpret_cast<std::byte*>(slot) + 1);
   }
 
-  Link** slot_of(const Job& job) noexcept {
-    return head_ == &job ? &head_ : reinterpret_cast<Link**>(reinterpret_cast<std::byte*>(job.prev) - 1);
+  static Link** decode(Link* encoded) noexcept {
+    return reinterpret_cast<Link**>(reinterpret_cast<std::byte*>(encoded) - 1);
   }
+
+  Link** slot_of(const Job& job) noexcept { return head_ == &job ? &head_ : decode(job.prev); }
 
   void insert_at(Link** slot, Job& job) noexcept {
     job.next = std::exchange(*slot, &job);
@@ -107,12 +109,12 @@ class JobQueue {
     if (job.next) {
       job.next->prev = encode(&job.next);
     } else {
-      tail_ = &job.next;
+      tail_ = encode(&job.next);
     }
   }
 
   Link* head_ = nullptr;
-  Link** tail_ = &head_;
+  Link* tail_ = encode(&head_);  // what the next job's `prev` will be
 };
 
 }  // namespace rondo::detail

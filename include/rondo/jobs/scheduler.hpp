@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdio>
 #include <functional>
 #include <rondo/jobs/error_report.hpp>
@@ -8,6 +7,7 @@
 #include <rondo/jobs/observer.hpp>
 #include <rondo/jobs/rules.hpp>
 #include <rondo/support/block_pool.hpp>
+#include <rondo/support/polled.hpp>
 #include <rondo/support/scope_exit.hpp>
 #include <rondo/support/usage_error.hpp>
 
@@ -35,7 +35,7 @@ class Scheduler {
   ErrorReport* fatal_report = nullptr;  // if set, takes the report of an error that ends the run
 
   /// Whether the queues have stopped for good, even in the middle of a drain. Any thread may ask.
-  bool is_halted() const noexcept { return is_halted_.load(std::memory_order_relaxed); }
+  bool is_halted() const noexcept { return is_halted_.poll(); }
 
   LocalValues local_values() const noexcept { return context ? context->values : nullptr; }
 
@@ -47,6 +47,12 @@ class Scheduler {
     } catch (...) {
       rethrow_from(where);
     }
+  }
+
+  /// The same, from a `catch` block. The job and its context are gone by when the loop catches the exception.
+  [[noreturn]] RONDO_COLD void rethrow_from(Where where) {
+    thrown_ = {std::current_exception(), {}, where, local_values()};
+    throw;
   }
 
   RONDO_HOT void queue_microtask(Job& job) noexcept {
@@ -139,16 +145,10 @@ class Scheduler {
   explicit Scheduler(Rules profile_rules) noexcept : rules(profile_rules) {}
   ~Scheduler() = default;
 
-  std::atomic<bool> is_halted_ = false;
+  Polled<bool> is_halted_;
 
  private:
   RONDO_HOT bool is_due(const JobQueue& queue) const noexcept { return !queue.empty() && !is_halted(); }
-
-  // The job and its context are gone by the time that the loop has caught the exception.
-  [[noreturn]] RONDO_COLD void rethrow_from(Where where) {
-    thrown_ = {std::current_exception(), {}, where, local_values()};
-    throw;
-  }
 
   RONDO_COLD void report_thrown(std::exception_ptr error, Where where = Where::current()) {
     ErrorReport report = std::exchange(thrown_, {});
@@ -156,15 +156,21 @@ class Scheduler {
     report_uncaught(std::move(report));
   }
 
+  // False if it was the last.
+  RONDO_HOT bool run_microtask() {
+    Job& job = microtasks.pop_front();
+    context = job.context.get();
+    job.run(*this);
+    return !microtasks.empty();
+  }
+
   // The hot loop: what run_job does, with its bookkeeping paid once for the whole run.
   void run_microtasks() {
     std::exception_ptr error;
     try {
-      do {
-        Job& job = microtasks.pop_front();
-        context = job.context.get();
-        job.run(*this);
-      } while (is_due(microtasks));
+      // A halt is rare, and looking for it after each would cost a tenth of a short microtask.
+      while (run_microtask() && run_microtask() && run_microtask() && run_microtask() && !is_halted()) {
+      }
     } catch (...) {
       error = std::current_exception();
     }

@@ -1,33 +1,92 @@
 #pragma once
 
+#include <array>
+#include <bit>
+#include <cstring>
 #include <rondo/loop/timers.hpp>
 
 namespace rondo {
 namespace detail {
 
 /// A job that calls a function once.
+///
+/// Nearly every type of callback is queued from one place, so the type keeps that place for an error's report,
+/// and its jobs stay small.
 template <class F>
 class CallbackJob final : public Job {
  public:
   template <class G>
-  CallbackJob(Context* inherited, G&& callback, Where where) : Job(inherited), where_(where), callback_(std::forward<G>(callback)) {}
+  CallbackJob(Context* inherited, G&& callback) : Job(inherited), callback_(std::forward<G>(callback)) {}
+
+  /// Whether this type's place is `where`. The first call decides it.
+  RONDO_HOT static bool is_from(Where where) noexcept {
+    const Where usual = place.load(std::memory_order_relaxed);
+    return is_same(usual, where) || settle_place(where);
+  }
 
   void run(Scheduler& scheduler) override {
     const ScopeExit free([this] { BlockPool::destroy(this); });
-    scheduler.call_from(where_, [&] { static_cast<void>(invoke_kept(Realm::of(scheduler), std::move(callback_))); });
+    try {
+      static_cast<void>(invoke_kept(Realm::of(scheduler), std::move(callback_)));
+    } catch (...) {
+      scheduler.rethrow_from(place);
+    }
   }
   void discard() noexcept override { BlockPool::destroy(this); }
 
  private:
-  Where where_;
+  static inline constinit std::atomic<Where> place{Where()};
+
+  static bool is_same(const Where& a, const Where& b) noexcept {
+    using Bytes = std::array<std::byte, sizeof(Where)>;
+    return std::memcmp(std::bit_cast<Bytes>(a).data(), std::bit_cast<Bytes>(b).data(), sizeof(Where)) == 0;
+  }
+
+  BOOST_NOINLINE static bool settle_place(Where where) noexcept {
+    Where none;
+    return where.line() != 0 && place.load().line() == 0 && place.compare_exchange_strong(none, where);
+  }
+
   [[no_unique_address]] F callback_;
+};
+
+/// Stands for a job that comes from another place than its type's.
+class JobFromElsewhere final : public Job {
+ public:
+  JobFromElsewhere(Job& job, Where where) noexcept : Job(job.context.get()), job_(job), where_(where) {}
+
+  BOOST_NOINLINE static Job& wrap(Scheduler& loop, Job& job, Where where) {
+    try {
+      return *loop.pool.create<JobFromElsewhere>(job, where);
+    } catch (...) {
+      job.discard();
+      throw;
+    }
+  }
+
+  void run(Scheduler& scheduler) override {
+    const ScopeExit free([this] { BlockPool::destroy(this); });
+    scheduler.call_from(where_, [&] { job_.run(scheduler); });
+  }
+  void discard() noexcept override {
+    job_.discard();
+    BlockPool::destroy(this);
+  }
+
+ private:
+  Job& job_;
+  Where where_;
 };
 
 template <class F>
 RONDO_HOT Job& make_job(Scheduler& loop, F&& callback, Where where) {
-  Job& job = *loop.pool.create<CallbackJob<std::decay_t<F>>>(loop.context, std::forward<F>(callback), where);
-  loop.note_created(job, where);
-  return job;
+  using Plain = CallbackJob<std::decay_t<F>>;
+  const bool is_from_usual_place = Plain::is_from(where);
+  Job* job = loop.pool.create<Plain>(loop.context, std::forward<F>(callback));
+  if (!is_from_usual_place) [[unlikely]]
+    job = &JobFromElsewhere::wrap(loop, *job, where);
+  loop.note_created(*job, where);
+  return *job;
 }
 
 }  // namespace detail

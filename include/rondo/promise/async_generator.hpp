@@ -89,29 +89,22 @@ class NextItem : public AwaiterSource {
 
   class ItemAwaiter : public Awaiter<true, std::optional<T>> {
    public:
-    ItemAwaiter(Frame& consumer, Request& request, GeneratorCore<T>& core) noexcept
-        : Awaiter<true, std::optional<T>>(consumer, &request), core_(core) {}
+    ItemAwaiter(Frame& consumer, Request& request) noexcept
+        : Awaiter<true, std::optional<T>>(consumer, &request) {}
 
-    // The request keeps the core alive.
     RONDO_HOT bool await_ready() const noexcept {
       auto& request = static_cast<Request&>(*this->operand_);
       return request.is_pending() && this->frame_.is_unwatched() &&
-             core_.take_back_yield(Frame::home(), request);
+             request.core().take_back_yield(Frame::home(), request);
     }
 
     // The item stays in the request until the next await.
     RONDO_HOT T* await_resume() const {
       this->frame_.finish_await();
-      auto& request = *this->operand_;
-      if (core_.returned.empty()) [[likely]]
-        request.flags.is_provisional = false;
-      std::optional<T>& item = request.template consume_value<false>();
-      request.flags.reserves = false;
+      auto& request = static_cast<Request&>(*this->operand_);
+      std::optional<T>& item = request.is_pending() ? request.value : request.template consume_value<true>();
       return item ? std::addressof(*item) : nullptr;
     }
-
-   private:
-    GeneratorCore<T>& core_;
   };
 
  public:
@@ -123,22 +116,20 @@ class NextItem : public AwaiterSource {
   RONDO_HOT ItemAwaiter awaiter_for(Frame& consumer) {
     if (consumer.is_aborted()) [[unlikely]]
       std::rethrow_exception(abort_error());
-    Realm& realm = generator_.home("for_await()");
-    GeneratorCore<T>& core = *generator_.core_;
-    if (request_ && request_->is_pending() && &core == last_core_) {
-      request_->destroy_value();
+    if (request_ && request_->is_pending() && &request_->core() == generator_.core_.get()) {
+      request_->drop_item();
     } else {
-      request_ = realm.make<Request>(realm, core, Request::Kind::next_of_loop);
-      last_core_ = &core;
+      Realm& realm = generator_.home("for_await()");
+      request_ = realm.make<Request>(realm, *generator_.core_, Request::Kind::next_of_loop);
     }
-    core.submit(realm, *request_);
-    return {consumer, *request_, core};
+    Request& request = *request_;
+    request.core().submit(Frame::home(), request);
+    return {consumer, request};
   }
 
  private:
   AsyncGenerator<T>& generator_;
   Ref<Request> request_;
-  const GeneratorCore<T>* last_core_ = nullptr;  // a body may assign another generator
 };
 
 template <class R>

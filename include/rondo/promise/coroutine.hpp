@@ -97,6 +97,7 @@ template <bool task, class T>
 class Coroutine final : public Returning<T> {
  public:
   RONDO_HOT Coroutine() : Returning<T>(current<Realm>("a rondo coroutine")) {}
+  RONDO_HOT ~Coroutine() = default;
 
   // The state is made here, since GCC 15.3 leaks the frame if the constructor throws.
   RONDO_HOT HandleOf<task, T> get_return_object() {

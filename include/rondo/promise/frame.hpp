@@ -152,7 +152,9 @@ class Frame : public Waiter {
   void set_has_value(bool has_value) noexcept { has_value_ = has_value; }
 
   /// A generator is also resumed by `next()`, with its caller still on the stack.
-  void set_resumed_by_queue(bool is_by_queue) noexcept { takes_shortcuts_ = is_by_queue; }
+  void set_resumed_by_queue(bool is_by_queue) noexcept {
+    if (takes_shortcuts_ != is_by_queue) takes_shortcuts_ = is_by_queue;
+  }
 
   /// Says where a generator that has not started waits.
   void set_suspension_point(Where where) noexcept { where_ = where; }

@@ -41,20 +41,29 @@ class GeneratorRequest final : public PooledState<GeneratorRequest<T>, std::opti
     return realm.is_closed() ? nullptr : withdraw(realm);
   }
 
-  /// Makes its outcome one that can go back: the item with `item_number`, a claim, the end or a failure.
-  RONDO_HOT void reserve(std::uint64_t item_number) noexcept {
-    number = item_number;
-    this->flags.reserves = this->flags.is_provisional = true;
+  /// Whether it has been given an item or a claim.
+  bool has_item() const noexcept { return number != ReturnedItems<T>::end; }
+
+  void drop_item() noexcept {
+    number = ReturnedItems<T>::end;
+    this->destroy_value();
   }
+
+  /// Fulfils it with the item, claim or end that it holds, which can still go back.
+  RONDO_HOT void fulfil(Realm& realm) noexcept {
+    this->flags.reserves = this->flags.is_provisional = kind != Kind::end;
+    realm.fulfil(*this);
+  }
+
+  GeneratorCore<T>& core() const noexcept { return *core_; }
 
   const Kind kind;
   std::uint64_t number = ReturnedItems<T>::end;
 
  private:
   StateBase* withdraw(Realm& realm) noexcept {
-    if (this->flags.reserves) give_back();
-    this->flags.reserves = false;
-    this->destroy_value();
+    give_back();
+    drop_item();
     realm.reject(*this, Failure::of_abort());
     return core_->withdraw(realm, *this);
   }
@@ -62,7 +71,7 @@ class GeneratorRequest final : public PooledState<GeneratorRequest<T>, std::opti
   void give_back() noexcept override {
     this->flags.is_provisional = false;
     if (this->is_rejected()) return core_->owe_failure_again();
-    if (number != ReturnedItems<T>::end) core_->give_back(number, this->value, !this->is_pending());
+    if (has_item()) core_->give_back(number, this->value, !this->is_pending());
   }
 
   void confirm_value() override {
@@ -128,6 +137,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   }
 
   void give_back(std::uint64_t number, std::optional<T>& item, bool serves) noexcept {
+    is_plain_ = false;
     try {
       if (number == ReturnedItems<T>::claimed) {
         returned.drop_claim();
@@ -145,18 +155,19 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   /// Keeps a yielded item for the request that waits for it, or else for the next.
   template <class V>
   RONDO_HOT void store(V&& item) {
-    if (!active_ || active_->kind == Request::Kind::end) [[unlikely]]
-      return returned.put(++items_, T(std::forward<V>(item)));
-    active_->emplace(std::in_place, std::forward<V>(item));
-    active_->reserve(++items_);
+    Request* const request = active_;
+    if (!request || request->kind == Request::Kind::end) [[unlikely]]
+      return keep(T(std::forward<V>(item)));
+    request->emplace(std::in_place, std::forward<V>(item));
+    request->number = ++items_;
   }
 
-  bool has_item_for_request() const noexcept { return active_ && active_->flags.reserves; }
+  bool has_item_for_request() const noexcept { return active_ && active_->has_item(); }
 
   /// If the tick of a `co_yield` for `request` is all that is left to run, takes it out of the queue.
   /// The request then holds its item, but is still pending and can be submitted again.
   RONDO_HOT bool take_back_yield(Realm& realm, Request& request) noexcept {
-    if (active_ != &request || !queued_.empty() || !frame_ || !frame_->withdraw_yield(realm)) return false;
+    if (active_ != &request || !queued_.empty() || !is_plain_ || !frame_->withdraw_yield(realm)) return false;
     is_busy_ = false;
     std::exchange(active_, nullptr)->release();
     return true;
@@ -165,7 +176,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   /// The tick of a `co_yield` has passed.
   RONDO_HOT void complete_yield(Realm& realm) noexcept {
     is_busy_ = false;
-    if (has_item_for_request()) realm.fulfil(*take_active());
+    if (has_item_for_request()) take_active()->fulfil(realm);
     if (active_ || is_dropped) serve(realm, true);
   }
 
@@ -174,10 +185,8 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
     const auto frames_count = Ref<StateBase>::adopt(this);
     const bool is_ending = active_ && active_->kind == Request::Kind::end;
     frame_ = nullptr;
-    if (has_item_for_request()) {
-      active_->flags.reserves = active_->flags.is_provisional = false;
-      active_->destroy_value();
-    }
+    is_plain_ = false;
+    if (has_item_for_request()) active_->drop_item();
     if (failure) {
       owes_failure_ = !failure->is_abort() || (active_ && !is_ending);
       this->flags.handled = active_ != nullptr;
@@ -214,6 +223,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   }
 
   StateBase* on_abort(Realm& realm) noexcept override {
+    is_plain_ = false;
     queue_if_idle(realm);
     return StateBase::on_abort(realm);
   }
@@ -224,7 +234,12 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   }
 
  private:
-  RONDO_HOT bool can_resume() const noexcept { return !is_busy_ && frame_ && returned.empty() && !this->flags.aborted; }
+  RONDO_COLD void keep(T&& item) {
+    is_plain_ = false;
+    returned.put(++items_, std::move(item));
+  }
+
+  RONDO_HOT bool can_resume() const noexcept { return !is_busy_ && is_plain_; }
 
   RONDO_HOT void resume(Realm& realm, bool is_in_own_microtask) noexcept {
     is_busy_ = true;
@@ -256,8 +271,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
       return realm.pass_failure(request, this);
     }
     request.emplace();
-    if (request.kind != Request::Kind::end) request.reserve(ReturnedItems<T>::end);
-    realm.fulfil(request);
+    request.fulfil(realm);
   }
 
   // Answers the requests that can be answered now, and sets the frame to work for the next.
@@ -271,8 +285,8 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
       if (returned.unclaimed() != 0) {
         returned.claim();
         active_->emplace();
-        active_->reserve(ReturnedItems<T>::claimed);
-        realm.fulfil(*take_active());
+        active_->number = ReturnedItems<T>::claimed;
+        take_active()->fulfil(realm);
       } else if (is_busy_) {
         return;
       } else if (frame_) {
@@ -300,6 +314,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   List<Request> queued_;
   std::uint64_t items_ = 0;
   bool is_busy_ = false;  // the frame or this job is running, waiting or queued
+  bool is_plain_ = true;  // it has not been aborted or ended, and no item has come back
   bool owes_failure_ = false;
 };
 

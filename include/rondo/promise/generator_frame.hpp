@@ -13,6 +13,12 @@ namespace rondo::detail {
 /// The promise object of a coroutine that returns an `AsyncGenerator<T>`.
 template <class T>
 class GeneratorFrame final : public AwaitingFrame, private Resumable {
+  struct Start : std::suspend_always {
+    explicit Start(GeneratorFrame& owner) noexcept : frame(owner) {}
+    void await_resume() const noexcept { frame.has_started_ = true; }
+    GeneratorFrame& frame;
+  };
+
   struct YieldValue : std::suspend_always {
     explicit YieldValue(GeneratorFrame& owner) noexcept : frame(owner) {}
     RONDO_HOT void await_suspend(std::coroutine_handle<> /*self*/, Where where = Where::current()) noexcept {
@@ -53,7 +59,7 @@ class GeneratorFrame final : public AwaitingFrame, private Resumable {
     set_suspension_point(where);
     return AsyncGenerator<T>(std::move(core));
   }
-  static std::suspend_always initial_suspend() noexcept { return {}; }
+  Start initial_suspend() noexcept { return Start(*this); }
   static void return_void() noexcept {}
   void unhandled_exception(Where where = Where::current()) noexcept { failure_ = current_failure(where); }
 
@@ -77,7 +83,6 @@ class GeneratorFrame final : public AwaitingFrame, private Resumable {
   }
 
   RONDO_HOT void resume_for_request(Realm& realm, bool is_in_own_microtask) noexcept {
-    has_started_ = true;
     set_resumed_by_queue(is_in_own_microtask);
     if (realm.context == context.get()) return handle().resume();
     const ContextScope scope(realm, context);

@@ -74,20 +74,20 @@ class Realm : public Scheduler {
   bool owns(const StateBase& state) const noexcept { return state.key - pending_key <= StateBase::status_mask; }
 
   /// The key of its fulfilled states while awaits may take their short cuts, and otherwise no state's key.
-  RONDO_HOT std::uint32_t shortcut_key() const noexcept { return shortcut_key_.load(std::memory_order_relaxed); }
+  RONDO_HOT std::uint32_t shortcut_key() const noexcept { return shortcut_key_.poll(); }
 
   /// Whether only other microtasks could notice that a coroutine skips ticks.
-  RONDO_HOT bool may_skip_ticks() const noexcept { return may_skip_ticks_.load(std::memory_order_relaxed); }
+  RONDO_HOT bool may_skip_ticks() const noexcept { return may_skip_ticks_.poll(); }
 
   void set_observer(Observer* watching) noexcept {
     observer = watching;
     allow_shortcuts(!observer);
-    if (is_halted_) allow_shortcuts(false);
+    if (is_halted_.get()) allow_shortcuts(false);
   }
 
-  /// Ends the drain in progress at the next await or microtask, and lets no other begin. Any thread may call it.
+  /// Ends the drain in progress within four microtasks, and lets no other begin. Any thread may call it.
   void halt() noexcept {
-    is_halted_ = true;
+    is_halted_.set(true);
     allow_shortcuts(false);
   }
 
@@ -318,8 +318,8 @@ class Realm : public Scheduler {
   }
 
   void allow_shortcuts(bool allows) noexcept {
-    may_skip_ticks_ = allows;
-    shortcut_key_ = allows && !rules.wraps_awaited_promises ? pending_key + 1 : no_key;
+    may_skip_ticks_.set(allows);
+    shortcut_key_.set(allows && !rules.wraps_awaited_promises ? pending_key + 1 : no_key);
   }
 
   // Takes a waiter out of the queue or the ring. It keeps its source, and holds a count of it.
@@ -374,8 +374,8 @@ class Realm : public Scheduler {
     }
   }
 
-  std::atomic<std::uint32_t> shortcut_key_;
-  std::atomic<bool> may_skip_ticks_;
+  Polled<std::uint32_t> shortcut_key_;
+  Polled<bool> may_skip_ticks_;
   bool closed_ = false;
   RingHead parked_;
 };

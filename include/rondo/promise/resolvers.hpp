@@ -34,13 +34,13 @@ class ResolverRef {
   }
   ResolverRef(const ResolverRef& other) noexcept : ResolverRef(other.get()) {}
   ResolverRef(ResolverRef&&) noexcept = default;
-  ResolverRef& operator=(ResolverRef other) noexcept {
-    S* const replaced = state_.leak();
-    state_ = std::exchange(other.state_, Ref<S>::adopt(replaced));
+  RONDO_HOT ResolverRef& operator=(ResolverRef other) noexcept {
+    state_.swap(other.state_);
     return *this;
   }
   RONDO_HOT ~ResolverRef() {
-    if (state_ && state_->flags.counts_resolvers) lose_resolver(*state_);
+    if (state_ && state_->flags.counts_resolvers) [[unlikely]]
+      lose_resolver(*state_);
   }
 
   S* get() const noexcept { return state_.get(); }
@@ -58,6 +58,11 @@ class Resolve {
  public:
   Resolve() = default;
   explicit Resolve(detail::State<T>& state) noexcept : state_(&state) {}
+  Resolve(const Resolve&) = default;
+  Resolve(Resolve&&) noexcept = default;
+  Resolve& operator=(const Resolve&) = default;
+  Resolve& operator=(Resolve&&) noexcept = default;
+  RONDO_HOT ~Resolve() = default;
 
   RONDO_HOT void operator()() const
     requires std::is_void_v<T>

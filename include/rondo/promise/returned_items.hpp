@@ -18,15 +18,18 @@ class ReturnedItems {
   static constexpr std::uint64_t end = ~std::uint64_t{0};
 
   bool empty() const noexcept { return items_.empty(); }
-  std::size_t unclaimed() const noexcept { return items_.size() - claims_; }
+  std::size_t unclaimed() const noexcept { return unclaimed_; }
 
-  void put(std::uint64_t number, T&& item) { items_.emplace(number, std::move(item)); }
+  void put(std::uint64_t number, T&& item) {
+    items_.emplace(number, std::move(item));
+    ++unclaimed_;
+  }
 
-  void claim() noexcept { ++claims_; }
-  void drop_claim() noexcept { --claims_; }
+  void claim() noexcept { --unclaimed_; }
+  void drop_claim() noexcept { ++unclaimed_; }
 
   void clear_unclaimed() noexcept {
-    while (unclaimed() != 0) items_.erase(std::prev(items_.end()));
+    for (; unclaimed_ != 0; --unclaimed_) items_.erase(std::prev(items_.end()));
   }
 
   /// Passes the oldest item and its number to `take`, and removes it unless that throws.
@@ -34,6 +37,7 @@ class ReturnedItems {
   void take_oldest(Take take) {
     take(std::move(items_.begin()->second), items_.begin()->first);
     items_.erase(items_.begin());
+    --unclaimed_;
   }
 
   /// A Task with `number` is being read. Calls `take` as above if it is due an item from here; `held` is then
@@ -48,7 +52,7 @@ class ReturnedItems {
 
  private:
   std::map<std::uint64_t, T> items_;
-  std::size_t claims_ = 0;
+  std::size_t unclaimed_ = 0;
 };
 
 }  // namespace rondo::detail

@@ -13,6 +13,8 @@ class Counted {
   Counted& operator=(const Counted&) = delete;
   virtual ~Counted() = default;
 
+  std::size_t use_count() const noexcept { return refs_; }
+
   void retain() noexcept { ++refs_; }
   void release() noexcept {
     if (--refs_ == 0) destroy();

@@ -19,12 +19,14 @@ class Ref {
   template <std::derived_from<T> U>
   Ref(Ref<U>&& other) noexcept : object_(other.leak()) {}
   Ref& operator=(Ref other) noexcept {
-    std::swap(object_, other.object_);
+    swap(other);
     return *this;
   }
   RONDO_HOT ~Ref() {
     if (object_) object_->release();
   }
+
+  void swap(Ref& other) noexcept { std::swap(object_, other.object_); }
 
   /// Takes over a count that the caller holds.
   static Ref adopt(T* object) noexcept {

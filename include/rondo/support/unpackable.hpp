@@ -98,5 +98,61 @@ struct UnpackableFor<std::tuple<T...>> {
   using type = UnpackableTuple<T...>;
 };
 
+template <class T>
+inline constexpr bool is_unpackable_tuple = false;
+template <class... T>
+inline constexpr bool is_unpackable_tuple<UnpackableTuple<T...>> = true;
+
+template <class T>
+concept StandsForTuple = is_unpackable_tuple<std::remove_cvref_t<T>>;
+
+/// A tuple of references to the elements, which are rvalues if `whole` is one.
+template <StandsForTuple Whole>
+auto elements_of(Whole&& whole) noexcept {
+  const auto refer = [](auto&... each) {
+    if constexpr (std::is_lvalue_reference_v<Whole>) {
+      return std::tie(each...);
+    } else {
+      return std::forward_as_tuple(std::move(each)...);
+    }
+  };
+  return std::apply(refer, whole.tie(whole));
+}
+
+template <class Element, class... T>
+constexpr std::size_t index_in(const UnpackableTuple<T...>* /*type*/) {
+  static_assert((std::is_same_v<Element, T> + ...) == 1, "std::get needs a type that the tuple has once");
+  std::size_t index = 0;
+  static_cast<void>(((!std::is_same_v<Element, T> && ++index != 0) && ...));
+  return index;
+}
+
 }  // namespace rondo::detail
+
+// Programs name these as std::get and std::apply, so no other namespace would do.
+namespace std {
+
+template <size_t index, rondo::detail::StandsForTuple Whole>
+decltype(auto) get(Whole&& whole) noexcept {
+  return std::get<index>(rondo::detail::elements_of(std::forward<Whole>(whole)));
+}
+
+template <class Element, rondo::detail::StandsForTuple Whole>
+decltype(auto) get(Whole&& whole) noexcept {
+  constexpr size_t index = rondo::detail::index_in<Element>(static_cast<remove_reference_t<Whole>*>(nullptr));
+  return std::get<index>(rondo::detail::elements_of(std::forward<Whole>(whole)));
+}
+
+#define RONDO_APPLY(qualifiers)                                                                      \
+  template <class F, class... T>                                                                     \
+  decltype(auto) apply(F&& function, rondo::detail::UnpackableTuple<T...> qualifiers whole) {        \
+    return std::apply(std::forward<F>(function),                                                     \
+                      rondo::detail::elements_of(std::forward<decltype(whole)>(whole)));             \
+  }
+RONDO_APPLY(&)
+RONDO_APPLY(const&)
+RONDO_APPLY(&&)
+#undef RONDO_APPLY
+
+}  // namespace std
 #endif

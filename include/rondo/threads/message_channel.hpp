@@ -44,7 +44,7 @@ class MessagePort {
   }
 
   /// Sends `message` if that needs no waiting. Otherwise, or if either end is closed, leaves it untouched.
-  [[nodiscard]] bool try_post_message(Out&& message) {
+  [[nodiscard]] RONDO_HOT bool try_post_message(Out&& message) {
     enter("try_post_message()").aborted_code.start_held();
     return core_->try_post(message);
   }
