@@ -15,8 +15,8 @@ void visit_queue(const Phases& loop, Queue queue, Visit visit) {
     return true;
   };
   if (queue == Queue::next_tick || queue == Queue::microtask) {
-    const Link* link = (queue == Queue::next_tick ? loop.ticks : loop.microtasks).peek();
-    while (link && visit(*static_cast<const Job*>(link))) link = link->next;
+    const JobQueue& jobs = queue == Queue::next_tick ? loop.ticks : loop.microtasks;
+    for (const Job* job = jobs.first(); job && visit(*job);) job = jobs.after(*job);
   } else if (queue == Queue::timer) {
     for (const TimerList* list : loop.timers.lists()) {
       if (!visit_list(&list->timers)) return;

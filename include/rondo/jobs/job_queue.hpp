@@ -10,7 +10,8 @@ namespace rondo::detail {
 /// A first-in, first-out queue of jobs.
 ///
 /// A queued job's `prev` is the address of the pointer that leads to it, plus one to tell it from a link of a
-/// ring. It goes stale when the job becomes the first, so that taking a job touches no other.
+/// ring. It goes stale when the job becomes the first, so that taking a job touches no other. The last job's
+/// `next` is not set, since the hot paths are limited by their stores.
 class JobQueue {
  public:
   JobQueue() = default;
@@ -24,7 +25,6 @@ class JobQueue {
 
   RONDO_HOT void push_back(Job& job) noexcept {
     Link* const last = tail_;
-    job.next = nullptr;
     job.prev = last;
     *decode(last) = &job;
     tail_ = encode(&job.next);
@@ -35,18 +35,22 @@ class JobQueue {
 
   /// The queue must not be empty.
   RONDO_HOT Job& pop_front() noexcept {
-    Link* const first = head_;
-    head_ = first->next;
-    if (!head_) tail_ = encode(&head_);
-    first->prev = nullptr;
-    return *static_cast<Job*>(first);
+    Link* const front = head_;
+    if (is_last(*front)) {
+      head_ = nullptr;
+      tail_ = encode(&head_);
+    } else {
+      head_ = front->next;
+    }
+    front->prev = nullptr;
+    return *static_cast<Job*>(front);
   }
 
   /// `job` must be in this queue.
   void withdraw(Job& job) noexcept {
     Link** const slot = slot_of(job);
-    *slot = job.next;
-    if (job.next) {
+    *slot = after(job);
+    if (*slot) {
       job.next->prev = encode(slot);
     } else {
       tail_ = encode(slot);
@@ -62,18 +66,23 @@ class JobQueue {
     tail_ = std::exchange(other.tail_, encode(&other.head_));
   }
 
-  /// Null if the queue is empty. The rest follow through `next`.
-  const Link* peek() const noexcept { return head_; }
+  /// Null if the queue is empty.
+  Job* first() const noexcept { return static_cast<Job*>(head_); }
+
+  /// Null after the last job.
+  Job* after(const Job& job) const noexcept { return is_last(job) ? nullptr : static_cast<Job*>(job.next); }
+
+  RONDO_HOT bool holds_only(const Job& job) const noexcept { return head_ == &job && is_last(job); }
 
   template <class Visit>
   void for_each(Visit visit) const {
-    for (Link* link = head_; link; link = link->next) visit(*static_cast<Job*>(link));
+    for (Job* job = first(); job; job = after(*job)) visit(*job);
   }
 
   /// Puts the highest teardown rank first. A radix sort, which is linear and does not allocate.
   void sort_for_teardown() noexcept {
     if (empty()) return;
-    const std::uint64_t first_rank = static_cast<Job*>(head_)->teardown_rank();
+    const std::uint64_t first_rank = first()->teardown_rank();
     std::uint64_t differing_bits = 0;
     for_each([&](const Job& job) { differing_bits |= job.teardown_rank() ^ first_rank; });
     if (differing_bits == 0) return;
@@ -101,16 +110,15 @@ class JobQueue {
     return reinterpret_cast<Link**>(reinterpret_cast<std::byte*>(encoded) - 1);
   }
 
+  RONDO_HOT bool is_last(const Link& job) const noexcept { return &job.next == decode(tail_); }
+
   Link** slot_of(const Job& job) noexcept { return head_ == &job ? &head_ : decode(job.prev); }
 
   void insert_at(Link** slot, Job& job) noexcept {
+    if (slot == decode(tail_)) return push_back(job);
     job.next = std::exchange(*slot, &job);
     job.prev = encode(slot);
-    if (job.next) {
-      job.next->prev = encode(&job.next);
-    } else {
-      tail_ = encode(&job.next);
-    }
+    job.next->prev = encode(&job.next);
   }
 
   Link* head_ = nullptr;

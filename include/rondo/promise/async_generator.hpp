@@ -94,15 +94,15 @@ class NextItem : public AwaiterSource {
 
     RONDO_HOT bool await_ready() const noexcept {
       auto& request = static_cast<Request&>(*this->operand_);
-      return request.is_pending() && this->frame_.is_unwatched() &&
-             request.core().take_back_yield(Frame::home(), request);
+      return this->frame_.is_unwatched() && request.core().take_back_yield(Frame::home(), request);
     }
 
     // The item stays in the request until the next await.
     RONDO_HOT T* await_resume() const {
       this->frame_.finish_await();
       auto& request = static_cast<Request&>(*this->operand_);
-      std::optional<T>& item = request.is_pending() ? request.value : request.template consume_value<true>();
+      if (!request.is_pending()) [[unlikely]] request.template consume_value<true>();
+      std::optional<T>& item = request.value;
       return item ? std::addressof(*item) : nullptr;
     }
   };
@@ -116,15 +116,15 @@ class NextItem : public AwaiterSource {
   RONDO_HOT ItemAwaiter awaiter_for(Frame& consumer) {
     if (consumer.is_aborted()) [[unlikely]]
       std::rethrow_exception(abort_error());
-    if (request_ && request_->is_pending() && &request_->core() == generator_.core_.get()) {
-      request_->drop_item();
+    GeneratorCore<T>* const core = generator_.core_.get();
+    if (core && request_ && core->can_resubmit(*request_)) [[likely]] {
+      core->resubmit(Frame::home(), *request_);
     } else {
       Realm& realm = generator_.home("for_await()");
-      request_ = realm.make<Request>(realm, *generator_.core_, Request::Kind::next_of_loop);
+      request_ = realm.make<Request>(realm, *core, Request::Kind::next_of_loop);
+      core->submit(realm, *request_);
     }
-    Request& request = *request_;
-    request.core().submit(Frame::home(), request);
-    return {consumer, request};
+    return {consumer, *request_};
   }
 
  private:

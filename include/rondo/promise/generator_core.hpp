@@ -107,10 +107,21 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
 
   RONDO_HOT void submit(Realm& realm, Request& request) noexcept {
     request.retain();
-    if (active_) return queued_.push_back(request);
+    reusable_ = nullptr;
+    if (active_) [[unlikely]] return queued_.push_back(request);
     active_ = &request;
-    if (can_resume() && request.kind != Request::Kind::end) return resume(realm, false);
-    serve(realm, false);
+    if (!can_resume() || request.kind == Request::Kind::end) [[unlikely]] return serve(realm, false);
+    resume(realm, false);
+  }
+
+  /// Whether `request` has had its yield taken back, and nothing else has happened to the generator since.
+  RONDO_HOT bool can_resubmit(const Request& request) const noexcept { return reusable_ == &request; }
+
+  RONDO_HOT void resubmit(Realm& realm, Request& request) noexcept {
+    request.retain();
+    request.drop_item();
+    active_ = std::exchange(reusable_, nullptr);
+    resume(realm, false);
   }
 
   /// The generator's handle is being destroyed.
@@ -137,7 +148,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   }
 
   void give_back(std::uint64_t number, std::optional<T>& item, bool serves) noexcept {
-    is_plain_ = false;
+    leave_fast_path();
     try {
       if (number == ReturnedItems<T>::claimed) {
         returned.drop_claim();
@@ -167,9 +178,10 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   /// If the tick of a `co_yield` for `request` is all that is left to run, takes it out of the queue.
   /// The request then holds its item, but is still pending and can be submitted again.
   RONDO_HOT bool take_back_yield(Realm& realm, Request& request) noexcept {
-    if (active_ != &request || !queued_.empty() || !is_plain_ || !frame_->withdraw_yield(realm)) return false;
+    if (active_ != &request || !queued_.empty() || !is_plain_ || !frame_->withdraw_yield(realm)) [[unlikely]] return false;
     is_busy_ = false;
-    std::exchange(active_, nullptr)->release();
+    reusable_ = std::exchange(active_, nullptr);
+    --request.refs;  // never the last count, which is the caller's
     return true;
   }
 
@@ -185,7 +197,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
     const auto frames_count = Ref<StateBase>::adopt(this);
     const bool is_ending = active_ && active_->kind == Request::Kind::end;
     frame_ = nullptr;
-    is_plain_ = false;
+    leave_fast_path();
     if (has_item_for_request()) active_->drop_item();
     if (failure) {
       owes_failure_ = !failure->is_abort() || (active_ && !is_ending);
@@ -223,7 +235,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   }
 
   StateBase* on_abort(Realm& realm) noexcept override {
-    is_plain_ = false;
+    leave_fast_path();
     queue_if_idle(realm);
     return StateBase::on_abort(realm);
   }
@@ -234,8 +246,13 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   }
 
  private:
-  RONDO_COLD void keep(T&& item) {
+  void leave_fast_path() noexcept {
     is_plain_ = false;
+    reusable_ = nullptr;
+  }
+
+  RONDO_COLD void keep(T&& item) {
+    leave_fast_path();
     returned.put(++items_, std::move(item));
   }
 
@@ -311,6 +328,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
 
   GeneratorFrame<T>* frame_;
   Request* active_ = nullptr;  // the first of the line
+  Request* reusable_ = nullptr;  // not counted, and only compared: a new request is submitted, which clears it
   List<Request> queued_;
   std::uint64_t items_ = 0;
   bool is_busy_ = false;  // the frame or this job is running, waiting or queued

@@ -84,13 +84,13 @@ class GeneratorFrame final : public AwaitingFrame, private Resumable {
 
   RONDO_HOT void resume_for_request(Realm& realm, bool is_in_own_microtask) noexcept {
     set_resumed_by_queue(is_in_own_microtask);
-    if (realm.context == context.get()) return handle().resume();
+    if (realm.context == context.get()) [[likely]] return handle().resume();
     const ContextScope scope(realm, context);
     handle().resume();
   }
 
   RONDO_HOT bool withdraw_yield(Realm& realm) noexcept {
-    if (!is_yielding_value_ || realm.microtasks.peek() != static_cast<Job*>(this) || Job::next) return false;
+    if (!is_yielding_value_ || !realm.microtasks.holds_only(*this)) return false;
     realm.microtasks.pop_front();
     is_yielding_value_ = false;
     return true;

@@ -39,10 +39,6 @@ class Join : public AbortFan {
       if (source && source->flags.is_task && !source->is_pending()) Ref(source)->drop_outcome();
     }
 
-    // An input that has run is in no queue, which leaves its link free to say so.
-    void mark_as_run() noexcept { next = this; }
-    bool has_run() const noexcept { return next == this; }
-
     Join& join_;
   };
 
@@ -113,7 +109,6 @@ class Join : public AbortFan {
   }
 
   void on_settled(Realm& realm, Input& input) noexcept {
-    input.mark_as_run();
     if (!output_.is_pending()) {
       input.drop_outcome();
       input.take_source();
@@ -170,7 +165,7 @@ class Join : public AbortFan {
     }
     if (winner_ || has_lost_input_) drop_losers();
     for (Input& input : inputs_) {
-      if (input.has_run()) input.take_source();
+      if (!input.is_linked()) input.take_source();
     }
   }
 

@@ -42,7 +42,7 @@ class LettingGo {
     Bookmark bookmark;
     realm.microtasks.push_back(bookmark);
     realm.mark_let_go(root);
-    while (auto* job = static_cast<Job*>(bookmark.next)) {
+    while (Job* job = realm.microtasks.after(bookmark)) {
       if (job->is_let_go() && withhold_outcome(realm, *job)) continue;
       realm.microtasks.withdraw(*job);
       if (job->is_let_go()) {
