@@ -173,7 +173,8 @@ namespace testing {
 /// Runs `script` as `rondo::run` does, always on the simulated clock, and gives its value or throws its error.
 ///
 /// Throws `TestFailure` if the script can never finish, if a coroutine outlives it, if an error or rejection
-/// reaches no handler or hook, even that of a Task which is still held, or if the loop is still running after `time_limit` of real time.
+/// reaches no handler or hook, even that of a Task which is still held, or if the loop is still running after
+/// `time_limit` of real time.
 template <Callback Script>
 auto run(LoopOptions options, Script&& script, std::chrono::milliseconds time_limit = default_time_limit) {
   options.clock = ClockMode::simulated;

@@ -51,7 +51,7 @@ def reference():
     """Each documented declaration at namespace level, outside `detail`, is named in the reference."""
     text = (ROOT / "docs/reference.md").read_text()
     for header in HEADERS:
-        public = re.sub(r"namespace (rondo::)?detail \{.*?\}  // namespace (rondo::)?detail", "", header.read_text(),
+        public = re.sub(r"namespace (\w+::)*(detail|std) \{.*?\}  // namespace (\w+::)*(detail|std)", "", header.read_text(),
                         flags=re.S)
         pattern = r"^(?!template)(?:(?:enum )?class|struct|concept|using) (?:RONDO_VISIBLE |\[\[\w+\]\] )?(\w+)\b(?!::)|^(?!class )\w[^(=\n]* (\w+)\("
         for names in re.findall(pattern, public, flags=re.M):

@@ -21,9 +21,11 @@ namespace detail {
 /// A loop's frames. It asks for one only while a callback waits, so an idle loop sleeps.
 class AnimationFrames final : public Job {
  public:
-  AnimationFrames() noexcept : Job(nullptr), loop_(Phases::of(*current_scheduler)) { info.time = loop_.clock.now(); }
+  AnimationFrames() noexcept : Job(nullptr), loop_(Phases::of(*current_scheduler)) {
+    info.time = loop_.clock.now();
+  }
 
-  inline static AnimationFrames& of(const char* caller) ;
+  inline static AnimationFrames& of(const char* caller);
 
   FrameInfo info;
   std::function<void(const FrameInfo&)> render_hook;
@@ -142,7 +144,8 @@ inline void cancel_animation_frame(const Timer& request) {
 template <FrameCallback F>
 void on_render(F&& hook) {
   auto call = detail::taking_frame(std::forward<F>(hook));
-  detail::AnimationFrames::of("on_render()").render_hook = detail::SharedCallable<decltype(call)>(std::move(call));
+  detail::AnimationFrames::of("on_render()").render_hook =
+      detail::SharedCallable<decltype(call)>(std::move(call));
 }
 
 /// Sets the current loop's frames per second, from 0.001 to 1000. It is 60 at first.

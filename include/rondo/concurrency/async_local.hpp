@@ -39,7 +39,8 @@ class Locals {
   };
 
   static const Locals* current() noexcept {
-    if (!current_scheduler) return offloaded_values ? static_cast<const Locals*>(offloaded_values->get()) : nullptr;
+    if (!current_scheduler)
+      return offloaded_values ? static_cast<const Locals*>(offloaded_values->get()) : nullptr;
     const Context* const context = current_scheduler->context;
     return context ? static_cast<const Locals*>(context->values.get()) : nullptr;
   }
@@ -50,7 +51,8 @@ class Locals {
 }  // namespace detail
 
 /// A value, such as a request's id, that follows the work which it was set for: across awaits, `then`,
-/// timers and Asio operations, into offloaded work and the error hooks. Thread safety: one object may serve many loops, each with values of its own.
+/// timers and Asio operations, into offloaded work and the error hooks. Thread safety: one object may serve
+/// many loops, each with values of its own.
 template <std::move_constructible T>
 class AsyncLocal {
  public:

@@ -73,8 +73,9 @@ class Channel {
     if (!detail::must_hold(realm)) [[likely]]
       return core_->send(std::move(item), where);
     core_->has_held_operations = true;
-    return detail::hold(
-        realm, [core = core_, item = std::move(item), where]() mutable { return core->send(std::move(item), where); });
+    return detail::hold(realm, [core = core_, item = std::move(item), where]() mutable {
+      return core->send(std::move(item), where);
+    });
   }
 
   friend detail::ChannelCore<T>& core_of(Channel& channel) noexcept { return *channel.core_; }

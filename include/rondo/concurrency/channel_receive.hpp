@@ -111,7 +111,8 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   }
 
  private:
-  RONDO_COLD static Task<std::optional<Item>> start_later(Realm& realm, const char* caller, ChannelCore<T>&... channels) {
+  RONDO_COLD static Task<std::optional<Item>> start_later(Realm& realm, const char* caller,
+                                                          ChannelCore<T>&... channels) {
     ((channels.has_held_operations = true), ...);
     return hold(realm, [caller, ... kept = Ref(&channels)] { return start(caller, *kept...); });
   }
@@ -180,11 +181,12 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   template <std::size_t from>
   RONDO_HOT void take_item() {
     auto& channel = *arm<from>().channel;
-    channel.take_item([this](ItemOf<from>&& item, std::uint64_t number) { store<from>(std::move(item), number); },
-                      [&] {
-                        channel.returned.claim();
-                        store_no_item(from, claimed);
-                      });
+    channel.take_item(
+        [this](ItemOf<from>&& item, std::uint64_t number) { store<from>(std::move(item), number); },
+        [&] {
+          channel.returned.claim();
+          store_no_item(from, claimed);
+        });
   }
 
   // Null for a claim, or at the end.
@@ -222,14 +224,16 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   template <std::size_t from>
   RONDO_COLD void swap_for_returned() {
     if (from != from_ && number_ != end) return;
-    arm<from>().channel->returned.confirm(number_, held_item<from>(), [this](auto&& item, std::uint64_t number) {
-      this->destroy_value();
-      this->template store<from>(std::forward<decltype(item)>(item), number);
-    });
+    arm<from>().channel->returned.confirm(
+        number_, held_item<from>(), [this](auto&& item, std::uint64_t number) {
+          this->destroy_value();
+          this->template store<from>(std::forward<decltype(item)>(item), number);
+        });
   }
 
   // These two are set with the value.
-  [[no_unique_address]] std::conditional_t<is_variant, std::size_t, std::integral_constant<std::size_t, 0>> from_;
+  [[no_unique_address]] std::conditional_t<is_variant, std::size_t, std::integral_constant<std::size_t, 0>>
+      from_;
   std::uint64_t number_;  // of the item, in its channel
 };
 

@@ -48,8 +48,9 @@ class SingleFlight {
 
  private:
   struct Flight;
-  using Flights = std::conditional_t<requires(const K& key) { key < key; }, std::map<K, std::shared_ptr<Flight>>,
-                                     std::unordered_map<K, std::shared_ptr<Flight>>>;
+  using Flights = std::conditional_t<requires(const K& key) {
+    key < key;
+  }, std::map<K, std::shared_ptr<Flight>>, std::unordered_map<K, std::shared_ptr<Flight>>>;
 
   struct Shared {
     std::function<Task<V>(const K&)> load;

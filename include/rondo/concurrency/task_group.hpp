@@ -132,7 +132,8 @@ class Group : public AbortFan {
     if (later_errors_.empty()) return realm.reject(output_, std::move(first_failure_));
     try {
       later_errors_.insert(later_errors_.begin(), first_failure_->error());
-      realm.reject(output_, std::make_exception_ptr(AggregateError(std::move(later_errors_))), first_failure_->origin());
+      realm.reject(output_, std::make_exception_ptr(AggregateError(std::move(later_errors_))),
+                   first_failure_->origin());
     } catch (const std::bad_alloc&) {
       realm.reject(output_, std::move(first_failure_));
     }

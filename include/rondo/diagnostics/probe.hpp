@@ -11,7 +11,8 @@ namespace rondo::detail {
 
 class Probes;
 
-/// Hears of each callback of one loop, from inside it and with its own mutex held. It must not schedule anything.
+/// Hears of each callback of one loop, from inside it and with its own mutex held. It must not schedule
+/// anything.
 class Probe {
  public:
   Probe() = default;

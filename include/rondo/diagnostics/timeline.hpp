@@ -145,16 +145,17 @@ class Timeline {
   }
 
   void record(const EventLoop& loop, std::optional<std::string> name) {
-    detail::Probes::tell(loop.executor().core(), [file = file_, name = std::move(name)](detail::Probes& probes) {
-      auto& tracks = *detail::loop_tracks;
-      std::erase_if(tracks, [](const auto& each) { return each.second.expired(); });
-      auto track = tracks[file.get()].lock();
-      if (!track) {
-        tracks[file.get()] = track = std::make_shared<detail::TrackProbe>(file);
-        probes.attach(track);
-      }
-      if (name) track->rename(*name);
-    });
+    detail::Probes::tell(loop.executor().core(),
+                         [file = file_, name = std::move(name)](detail::Probes& probes) {
+                           auto& tracks = *detail::loop_tracks;
+                           std::erase_if(tracks, [](const auto& each) { return each.second.expired(); });
+                           auto track = tracks[file.get()].lock();
+                           if (!track) {
+                             tracks[file.get()] = track = std::make_shared<detail::TrackProbe>(file);
+                             probes.attach(track);
+                           }
+                           if (name) track->rename(*name);
+                         });
   }
 
   std::shared_ptr<detail::TraceFile> file_;

@@ -172,8 +172,7 @@ class ServerConnection final : public Counted, public Link {
 
   // Called in a catch block. After an abort of the handler or of the connection there is nobody to answer.
   static std::optional<http::Response> recover(const StateBase& handler) {
-    ErrorReport report =
-        handler.is_rejected() ? handler.failure->report() : current_error();
+    ErrorReport report = handler.is_rejected() ? handler.failure->report() : current_error();
     if ((handler.flags.aborted || !handler.is_rejected()) && is_abort(report.error)) return std::nullopt;
     Frame::home().report_and_go_on(std::move(report));
     return refusal(Status::internal_server_error);

@@ -107,10 +107,11 @@ class HandlerWait final : public Waiter, public Operation, public Revocable {
   void complete_with(Results... results) {
     Pending pending = std::move(*pending_);
     pending_.reset();
-    pending.executor.execute([handler = std::move(pending.handler), ... results = std::move(results)]() mutable {
-      boost::asio::get_associated_cancellation_slot(handler).clear();
-      std::move(handler)(std::move(results)...);
-    });
+    pending.executor.execute(
+        [handler = std::move(pending.handler), ... results = std::move(results)]() mutable {
+          boost::asio::get_associated_cancellation_slot(handler).clear();
+          std::move(handler)(std::move(results)...);
+        });
   }
 
   std::optional<Pending> pending_;

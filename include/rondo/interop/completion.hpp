@@ -58,7 +58,8 @@ template <class T>
 class Completion {
  public:
   /// Starts an operation on the current loop, and makes `task` its Task.
-  Completion(Task<T>& task, const char* caller, Cancelling cancelling = Cancelling::asks_it_to_end) : executor_(hold_current_loop(caller)) {
+  Completion(Task<T>& task, const char* caller, Cancelling cancelling = Cancelling::asks_it_to_end)
+      : executor_(hold_current_loop(caller)) {
     LoopCore& loop = executor_.core();
     auto state = loop.make<OperationState<T>>(loop, cancelling);
     state_ = Ref(state).leak();

@@ -17,8 +17,9 @@ struct UseTask {};
 /// The completion token that makes an Asio operation a Task of the current loop.
 ///
 /// A leading `error_code` or `exception_ptr` becomes the Task's error, and the other results its value: none
-/// as `void`, several as a tuple. Aborting the Task emits a terminal cancellation, and any error then counts as the abort. The I/O object must exist,
-/// unmoved, for as long as the Task can be aborted; close it rather than destroy it.
+/// as `void`, several as a tuple. Aborting the Task emits a terminal cancellation, and any error then counts as
+/// the abort. The I/O object must exist, unmoved, for as long as the Task can be aborted; close it rather than
+/// destroy it.
 inline constexpr UseTask use_task;
 
 namespace detail {
@@ -51,7 +52,8 @@ struct Results<Error, Values...> {
 
   static void settle(Realm& realm, State<Value>& state, Error&& error, Values&&... values) noexcept {
     if (!error) return resolve_with_result(realm, state, [&] { return Stored<Value>(std::move(values)...); });
-    if (state.flags.aborted) return realm.pass_failure(state, nullptr);  // each library has its own code for that
+    if (state.flags.aborted)
+      return realm.pass_failure(state, nullptr);  // each library has its own code for that
     try {
       realm.reject(state, error_of(error));
     } catch (...) {

@@ -26,7 +26,8 @@ class Listener {
  public:
   /// See `listen`.
   explicit Listener(std::uint16_t port, ListenOptions options = {})
-      : acceptor_(port, std::string(options.address), options.reuse_port), backlog_(std::make_shared<Backlog>(options.socket)) {}
+      : acceptor_(port, std::string(options.address), options.reuse_port),
+        backlog_(std::make_shared<Backlog>(options.socket)) {}
   Listener(Listener&&) noexcept = default;
   Listener& operator=(Listener&&) noexcept = default;
 

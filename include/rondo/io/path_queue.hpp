@@ -19,8 +19,7 @@ class PathTicket {
 
  public:
   explicit PathTicket(const std::filesystem::path& path)
-      : lines_(*lines),
-        line_(lines_.try_emplace(path.lexically_normal()).first) {
+      : lines_(*lines), line_(lines_.try_emplace(path.lexically_normal()).first) {
     ++line_->second.tickets;
   }
   PathTicket(const PathTicket&) = delete;
@@ -50,7 +49,9 @@ inline Task<> change_in_turn(std::filesystem::path path, std::string bytes,
     Mutex::Guard turn;
   };
   auto job = [change, path = std::move(path), bytes = std::move(bytes),
-              kept = Job{std::move(ticket), std::move(turn)}](const std::stop_token& stop) { change(path, bytes, stop); };
+              kept = Job{std::move(ticket), std::move(turn)}](const std::stop_token& stop) {
+    change(path, bytes, stop);
+  };
   auto changing = offload(std::move(job), {.borrows = false});
   co_await changing;
 }

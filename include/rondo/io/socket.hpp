@@ -35,7 +35,9 @@ class Socket {
     if (!connection_) return;
     start_held_operations();
     try {
-      detail::internal_executor(connection_->loop()).execute([connection = connection_] { connection->disown(); });
+      detail::internal_executor(connection_->loop()).execute([connection = connection_] {
+        connection->disown();
+      });
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it closes with its loop instead
     }
   }

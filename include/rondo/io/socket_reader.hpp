@@ -59,8 +59,7 @@ class SocketReader final : public Receiver {
           reader(from),
           alive(from.wire.weak_from_this()),
           size(limit),
-          unit(wanted) {
-    }
+          unit(wanted) {}
 
     StateBase* on_abort(Realm& realm) noexcept override {
       const auto wire = alive.lock();

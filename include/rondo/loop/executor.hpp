@@ -146,8 +146,7 @@ inline LoopExecutor internal_executor(LoopCore& loop) noexcept {
 
 /// One of the current loop that keeps the loop running for as long as it, or a copy, exists.
 inline LoopExecutor hold_current_loop(const char* caller) {
-  return internal_executor(current<LoopCore>(caller))
-      .require(boost::asio::execution::outstanding_work.tracked);
+  return internal_executor(current<LoopCore>(caller)).require(boost::asio::execution::outstanding_work.tracked);
 }
 
 }  // namespace detail

@@ -50,7 +50,8 @@ void on_uncaught_exception(F&& listener) {
 inline ErrorReport current_error(detail::Where where = detail::Where::current()) {
   const auto& realm = detail::current<detail::Realm>("current_error()");
   std::exception_ptr error = std::current_exception();
-  if (!error) detail::misuse("current_error() needs an exception that is being handled; call it in a catch block");
+  if (!error)
+    detail::misuse("current_error() needs an exception that is being handled; call it in a catch block");
   if (realm.last_thrown && realm.last_thrown->error() == error) return realm.last_thrown->report();
   return {std::move(error), {}, where, realm.local_values()};
 }

@@ -85,7 +85,9 @@ class Host {
     using io_context::shutdown;
   };
 
-  Executor never_blocking() const noexcept { return boost::asio::require(executor_, boost::asio::execution::blocking.never); }
+  Executor never_blocking() const noexcept {
+    return boost::asio::require(executor_, boost::asio::execution::blocking.never);
+  }
 
 #ifdef BOOST_ASIO_NO_TS_EXECUTORS
   // The alarm has to lower the count before it raises it, which no tracking executor can do.

@@ -9,7 +9,8 @@ RONDO_VISIBLE inline constinit std::atomic<std::uint64_t> last_loop_local_key = 
 
 }  // namespace detail
 
-/// One `T` for each loop, as `thread_local` gives one for each thread. Declare it at namespace scope or `static`.
+/// One `T` for each loop, as `thread_local` gives one for each thread. Declare it at namespace scope or
+/// `static`.
 ///
 /// A loop makes its value at the first use, and destroys it at teardown, after every coroutine and callback and
 /// before the values that it made earlier. Thread safety: one object serves any number of loops.

@@ -39,7 +39,8 @@ class Operations {
   /// What somebody outside waits for: an Asio handler that is to get a Task's outcome, or a message port.
   /// Cancelling one destroys the handler, or closes the port.
   List<Operation> waiting;
-  /// rondo's own sockets. Cancelling destroys them, since their handles, and even frames, can outlast the `io_context`.
+  /// rondo's own sockets. Cancelling destroys them, since their handles, and even frames, can outlast the
+  /// `io_context`.
   List<Operation> sockets;
 
   std::uint64_t next_id() noexcept { return ++last_id_; }

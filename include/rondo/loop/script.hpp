@@ -39,7 +39,8 @@ class ScriptRun {
   template <class Script>
   void start(Script&& script, Where where) {
     try {
-      task_ = task_from(core_, "run()", [&] { return invoke_kept(core_, std::forward<Script>(script)); }, where);
+      task_ =
+          task_from(core_, "run()", [&] { return invoke_kept(core_, std::forward<Script>(script)); }, where);
     } catch (const std::bad_alloc&) {
       start_error_ = std::current_exception();
       return;

@@ -75,7 +75,8 @@ RONDO_DECL void LoopCore::join_threads() noexcept {
 }
 
 // Cancelling the operation of a destroyed socket is a use-after-free, and such an operation goes only when its
-// completion is run. A timer that is due completes in the host's next poll, and so behind every such completion.
+// completion is run. A timer that is due completes in the host's next poll, and so behind every such
+// completion.
 RONDO_DECL void LoopCore::await_poll() noexcept {
   stage_ = Stage::awaiting_poll;
   if (host.is_gone()) return;  // the last handler takes its place

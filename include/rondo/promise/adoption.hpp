@@ -18,7 +18,8 @@ void settle_as(Realm& realm, State<T>& target, StateBase* settled) noexcept {
 template <bool from_task, class T>
 class Adoption final : public Waiter {
  public:
-  Adoption(Realm& realm, State<T>& target, State<T>& operand) noexcept : Waiter(realm.context), target_(&target) {
+  Adoption(Realm& realm, State<T>& target, State<T>& operand) noexcept
+      : Waiter(realm.context), target_(&target) {
     source = Ref(&operand).leak();
   }
 

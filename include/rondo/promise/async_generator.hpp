@@ -10,8 +10,8 @@ class NextItem;
 }  // namespace detail
 
 /// JavaScript's async generator: a coroutine that may both `co_await` and `co_yield`. It starts at the first
-/// `next()`. If it is left early, its `co_yield` throws `AbortError`, and it may await its clean-up in a shield.
-/// Destroying it lets it go, once no request is left.
+/// `next()`. If it is left early, its `co_yield` throws `AbortError`, and it may await its clean-up in a
+/// shield. Destroying it lets it go, once no request is left.
 ///
 /// Move-only. Thread safety: only the loop that made it may use it.
 template <std::move_constructible T>
@@ -69,7 +69,8 @@ class AsyncGenerator {
     return realm;
   }
 
-  RONDO_HOT static Task<std::optional<T>> request(detail::Realm& realm, Core& core, typename Request::Kind kind) {
+  RONDO_HOT static Task<std::optional<T>> request(detail::Realm& realm, Core& core,
+                                                  typename Request::Kind kind) {
     auto request = realm.make<Request>(realm, core, kind);
     core.submit(realm, *request);
     return detail::make_handle<true>(std::move(request));
@@ -101,7 +102,8 @@ class NextItem : public AwaiterSource {
     RONDO_HOT T* await_resume() const {
       this->frame_.finish_await();
       auto& request = static_cast<Request&>(*this->operand_);
-      if (!request.is_pending()) [[unlikely]] request.template consume_value<true>();
+      if (!request.is_pending()) [[unlikely]]
+        request.template consume_value<true>();
       std::optional<T>& item = request.value;
       return item ? std::addressof(*item) : nullptr;
     }

@@ -32,7 +32,8 @@ template <Thenable H, class Part, class Out>
 void pass_reservation_of(Realm& realm, State<Out>& output, Join::Input& input, bool is_used = true,
                          std::size_t index = 0) noexcept {
   if constexpr (is_task<H>) {
-    if (is_used && input.source->flags.reserves) pass_reservation<Part>(realm, output, source_of<H>(input), index);
+    if (is_used && input.source->flags.reserves)
+      pass_reservation<Part>(realm, output, source_of<H>(input), index);
   }
 }
 

@@ -13,8 +13,9 @@ class GeneratorCore;
 
 /// A call of `next()` or `return_()`, queued until the generator gets to it.
 template <class T>
-class GeneratorRequest final : public PooledState<GeneratorRequest<T>, std::optional<T>, Members::no_other_state>,
-                               public Link {
+class GeneratorRequest final
+    : public PooledState<GeneratorRequest<T>, std::optional<T>, Members::no_other_state>,
+      public Link {
  public:
   enum class Kind : std::uint8_t {
     next,
@@ -108,9 +109,11 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   RONDO_HOT void submit(Realm& realm, Request& request) noexcept {
     request.retain();
     reusable_ = nullptr;
-    if (active_) [[unlikely]] return queued_.push_back(request);
+    if (active_) [[unlikely]]
+      return queued_.push_back(request);
     active_ = &request;
-    if (!can_resume() || request.kind == Request::Kind::end) [[unlikely]] return serve(realm, false);
+    if (!can_resume() || request.kind == Request::Kind::end) [[unlikely]]
+      return serve(realm, false);
     resume(realm, false);
   }
 
@@ -178,7 +181,8 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   /// If the tick of a `co_yield` for `request` is all that is left to run, takes it out of the queue.
   /// The request then holds its item, but is still pending and can be submitted again.
   RONDO_HOT bool take_back_yield(Realm& realm, Request& request) noexcept {
-    if (active_ != &request || !queued_.empty() || !is_plain_ || !frame_->withdraw_yield(realm)) [[unlikely]] return false;
+    if (active_ != &request || !queued_.empty() || !is_plain_ || !frame_->withdraw_yield(realm)) [[unlikely]]
+      return false;
     is_busy_ = false;
     reusable_ = std::exchange(active_, nullptr);
     --request.refs;  // never the last count, which is the caller's
@@ -205,7 +209,8 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
       realm.reject(*this, std::move(failure));
     } else {
       realm.fulfil(*this);
-      if (active_ && !is_ending && realm.rules.wraps_awaited_promises && !this->flags.aborted) return tick(realm);
+      if (active_ && !is_ending && realm.rules.wraps_awaited_promises && !this->flags.aborted)
+        return tick(realm);
     }
     end_active(realm);
   }
@@ -327,7 +332,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   }
 
   GeneratorFrame<T>* frame_;
-  Request* active_ = nullptr;  // the first of the line
+  Request* active_ = nullptr;    // the first of the line
   Request* reusable_ = nullptr;  // not counted, and only compared: a new request is submitted, which clears it
   List<Request> queued_;
   std::uint64_t items_ = 0;

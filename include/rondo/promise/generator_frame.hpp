@@ -84,7 +84,8 @@ class GeneratorFrame final : public AwaitingFrame, private Resumable {
 
   RONDO_HOT void resume_for_request(Realm& realm, bool is_in_own_microtask) noexcept {
     set_resumed_by_queue(is_in_own_microtask);
-    if (realm.context == context.get()) [[likely]] return handle().resume();
+    if (realm.context == context.get()) [[likely]]
+      return handle().resume();
     const ContextScope scope(realm, context);
     handle().resume();
   }

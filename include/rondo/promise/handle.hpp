@@ -111,8 +111,7 @@ class Handle : public HandleTag {
   /// replacement value; if it gives nothing, so does the result.
   template <class G>
   auto catch_(G&& on_error, Where where = Where::current()) const {
-    return recover<Recovered<G>, PassOn<task>>("catch_()", where, PassOn<task>(),
-                                                       std::forward<G>(on_error));
+    return recover<Recovered<G>, PassOn<task>>("catch_()", where, PassOn<task>(), std::forward<G>(on_error));
   }
 
   /// Calls `cleanup()` once this has settled, waits for what it returns, and keeps the outcome unless the

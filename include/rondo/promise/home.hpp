@@ -46,7 +46,8 @@ bool at_home_of(const StateBase& state, Action action) noexcept {
     return true;
   }
   const std::shared_ptr<Realm> home = RealmDirectory::find(state);
-  return !home || home->enter([](Realm& realm, void* erased) { (*static_cast<Action*>(erased))(realm); }, &action);
+  return !home ||
+         home->enter([](Realm& realm, void* erased) { (*static_cast<Action*>(erased))(realm); }, &action);
 }
 
 /// Aborts `state` for the public function `caller`, also between runs and after its loop is gone.

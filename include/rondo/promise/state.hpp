@@ -128,12 +128,12 @@ class StateBase {
 
   struct Flags {
     bool is_task : 1;
-    bool owned : 1;      // a Task's handle, or whatever consumed it, answers for its failure
-    bool taken : 1;      // a Task's value has been moved out, or dropped
-    bool has_value : 1;  // kept only for values with a destructor
-    bool reserves : 1;   // its outcome goes back to where it came from, unless it is taken
+    bool owned : 1;           // a Task's handle, or whatever consumed it, answers for its failure
+    bool taken : 1;           // a Task's value has been moved out, or dropped
+    bool has_value : 1;       // kept only for values with a destructor
+    bool reserves : 1;        // its outcome goes back to where it came from, unless it is taken
     bool is_provisional : 1;  // `confirm_value` has yet to be called
-    bool resolved : 1;   // the resolvers have been used
+    bool resolved : 1;        // the resolvers have been used
     bool counts_resolvers : 1;
     bool handled : 1;
     bool reported : 1;  // as an unhandled rejection
@@ -141,9 +141,9 @@ class StateBase {
     bool aborted_by_handle : 1;
     bool let_go : 1;  // nobody gets its value; unless it is shielded, it ends at once
     bool shielded : 1;
-    bool skips_tick : 1;      // its waiter continues with no tick, as if the two were one function
-    bool is_marked : 1;       // for the length of one walk over states
-    bool consumed;            // the Task was awaited, chained or joined
+    bool skips_tick : 1;  // its waiter continues with no tick, as if the two were one function
+    bool is_marked : 1;   // for the length of one walk over states
+    bool consumed;        // the Task was awaited, chained or joined
   } flags;
   std::uint8_t unwinding = 0;  // how many unwindings were under way when the Task was made
 

@@ -90,7 +90,7 @@ Task<ValueOf<H>> to_task(H&& handle, const char* caller, Where where = Where()) 
 /// What `produce` returns or throws, as a Task.
 template <class Produce, class Result = std::invoke_result_t<Produce>>
 Task<Unwrapped<Result>> task_from(Realm& realm, const char* caller, Produce produce,
- Where origin = Where::current()) {
+                                  Where origin = Where::current()) {
   auto state =
       realm.make<BareState<Unwrapped<Result>>>(realm.pending_key, true);  // first, so a failure can be kept
   if constexpr (Thenable<Result>) {

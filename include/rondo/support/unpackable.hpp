@@ -44,10 +44,10 @@ struct Fields : std::tuple<T...> {
 };
 
 #define RONDO_FIELD(z, index, unused) T##index field##index;
-#define RONDO_FIELDS(z, count, unused)                                                             \
-  template <BOOST_PP_ENUM_PARAMS(count, class T)>                                                  \
-  struct Fields<BOOST_PP_ENUM_PARAMS(count, T)> {                                                  \
-    BOOST_PP_REPEAT(count, RONDO_FIELD, ~)                                                         \
+#define RONDO_FIELDS(z, count, unused)                                                                 \
+  template <BOOST_PP_ENUM_PARAMS(count, class T)>                                                      \
+  struct Fields<BOOST_PP_ENUM_PARAMS(count, T)> {                                                      \
+    BOOST_PP_REPEAT(count, RONDO_FIELD, ~)                                                             \
     static auto tie(auto& self) noexcept { return std::tie(BOOST_PP_ENUM_PARAMS(count, self.field)); } \
   };
 BOOST_PP_REPEAT_FROM_TO(1, 17, RONDO_FIELDS, ~)
@@ -61,7 +61,8 @@ struct UnpackableTuple : Fields<T...> {
 
   operator std::tuple<T...>() const& { return std::tuple<T...>(Fields<T...>::tie(*this)); }
   operator std::tuple<T...>() && {
-    return std::apply([](T&... each) { return std::tuple<T...>(std::move(each)...); }, Fields<T...>::tie(*this));
+    return std::apply([](T&... each) { return std::tuple<T...>(std::move(each)...); },
+                      Fields<T...>::tie(*this));
   }
   /// For `std::tie(a, b) = co_await …`.
   template <class... U>
@@ -143,11 +144,11 @@ decltype(auto) get(Whole&& whole) noexcept {
   return std::get<index>(rondo::detail::elements_of(std::forward<Whole>(whole)));
 }
 
-#define RONDO_APPLY(qualifiers)                                                                      \
-  template <class F, class... T>                                                                     \
-  decltype(auto) apply(F&& function, rondo::detail::UnpackableTuple<T...> qualifiers whole) {        \
-    return std::apply(std::forward<F>(function),                                                     \
-                      rondo::detail::elements_of(std::forward<decltype(whole)>(whole)));             \
+#define RONDO_APPLY(qualifiers)                                                               \
+  template <class F, class... T>                                                              \
+  decltype(auto) apply(F&& function, rondo::detail::UnpackableTuple<T...> qualifiers whole) { \
+    return std::apply(std::forward<F>(function),                                              \
+                      rondo::detail::elements_of(std::forward<decltype(whole)>(whole)));      \
   }
 RONDO_APPLY(&)
 RONDO_APPLY(const&)

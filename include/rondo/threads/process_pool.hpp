@@ -8,9 +8,9 @@
 
 namespace rondo::detail {
 
-/// A thread pool for the whole process, made at its first use and again in the child of a `fork`, which has none
-/// of the threads. It is never destroyed, since loops that are themselves static may need it.
-/// A template only so that programs which use no pool do not compile one.
+/// A thread pool for the whole process, made at its first use and again in the child of a `fork`, which has
+/// none of the threads. It is never destroyed, since loops that are themselves static may need it. A template
+/// only so that programs which use no pool do not compile one.
 template <class Pool = boost::asio::thread_pool>
 class ProcessPool {
  public:

@@ -8,7 +8,8 @@ namespace rondo {
 /// Settles one Task from any thread: the way to wrap a library that calls back on threads of its own.
 ///
 /// The first use of any copy counts. The loop keeps running until then. If every copy is
-/// destroyed unused, the Task fails with `ClosedError`. Aborting the Task fails it at once. Thread safety: safe.
+/// destroyed unused, the Task fails with `ClosedError`. Aborting the Task fails it at once. Thread safety:
+/// safe.
 template <TaskValue T = void>
 class ThreadSafeResolver {
  public:
@@ -124,7 +125,8 @@ struct WithThreadSafeResolver {
 template <TaskValue T = void>
 WithThreadSafeResolver<T> with_thread_safe_resolver() {
   Task<T> task;
-  const ThreadSafeResolver<T> resolver(detail::Completion<T>(task, "with_thread_safe_resolver()", detail::Cancelling::ends_it));
+  const ThreadSafeResolver<T> resolver(
+      detail::Completion<T>(task, "with_thread_safe_resolver()", detail::Cancelling::ends_it));
   return {std::move(task), resolver};
 }
 

@@ -38,7 +38,8 @@ RONDO_VISIBLE inline constinit LoopLocal<WorkerScript> worker_script;
 /// A thread that runs one loop.
 class LoopThread final : public ThreadedWork {
  public:
-  LoopThread() : helper_(std::make_shared<HelperThread>(current<LoopCore>("a Worker"), HelperThread::Posts::stand)) {}
+  LoopThread()
+      : helper_(std::make_shared<HelperThread>(current<LoopCore>("a Worker"), HelperThread::Posts::stand)) {}
   ~LoopThread() {
     request_stop();
     if (!thread_.joinable()) return;
@@ -123,7 +124,8 @@ class Worker {
       : thread_(std::make_unique<detail::LoopThread>()) {
     MessageChannel<In, Out> channel(options.capacity);
     port_ = std::move(channel.port1);
-    auto run = [script = std::forward<Script>(script), port = std::move(channel.port2), where](EventLoop& loop) mutable {
+    auto run = [script = std::forward<Script>(script), port = std::move(channel.port2),
+                where](EventLoop& loop) mutable {
       if constexpr (Thenable<detail::ResultOf<Script, Port&>>) {
         loop.run([&] { return script(port).then([] {}); }, where);
       } else {
@@ -140,7 +142,8 @@ class Worker {
       if (!failure.awaits.empty()) detail::Scheduler::print(failure, "a worker failed");
       std::rethrow_exception(failure.error);
     };
-    exit_ = thread_->start(options.loop, std::move(run)).finally(after_its_messages).then(report, where).share();
+    exit_ =
+        thread_->start(options.loop, std::move(run)).finally(after_its_messages).then(report, where).share();
   }
 
   Worker(Worker&&) noexcept = default;
@@ -187,7 +190,8 @@ class Worker {
   /// Settles when the worker's loop has been destroyed, and `on_message` has had its messages.
   Promise<> exited() const noexcept { return exit_; }
 
-  /// Stops the worker after its callback or microtask in progress, and destroys its coroutines. Gives `exited()`.
+  /// Stops the worker after its callback or microtask in progress, and destroys its coroutines. Gives
+  /// `exited()`.
   Promise<> terminate() {
     detail::Realm::home_of(detail::Access::state(exit_), "terminate()");
     thread_->request_stop();
