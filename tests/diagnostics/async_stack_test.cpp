@@ -87,7 +87,9 @@ BOOST_AUTO_TEST_CASE(a_new_error_does_not_inherit_the_trail_of_one_that_was_caug
       throw std::range_error("new");
     }
   };
-  BOOST_TEST(report_of(replaces) == "std::range_error: new");
+  const std::string report = report_of(replaces);
+  BOOST_TEST(report.starts_with("std::range_error: new\n    from " __FILE__));
+  BOOST_TEST(!test::contains(report, "co_await"));
 }
 
 BOOST_AUTO_TEST_CASE(each_awaiter_of_a_shared_promise_has_a_trail_of_its_own) {

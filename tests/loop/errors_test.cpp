@@ -6,6 +6,11 @@ namespace {
 auto thrower(const char* message) {
   return [message] { throw std::runtime_error(message); };
 }
+
+/// What is printed for an error that began at `line` of this file.
+std::string printed_for(const std::string& error, int line) {
+  return "rondo: unhandled error: " + error + "\n    from " __FILE__ ":" + std::to_string(line) + '\n';
+}
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(unhandled_errors)
@@ -56,7 +61,7 @@ BOOST_AUTO_TEST_CASE(what_a_hook_throws_leaves_run) {
     rondo::on_unhandled_rejection([](const std::exception_ptr&) { throw std::runtime_error("first hook"); });
     rondo::on_uncaught_exception([](const rondo::ErrorReport& report) {
       rondo::on_uncaught_exception(nullptr);
-      throw std::logic_error(report.describe());
+      throw std::logic_error(describe(report.error));
     });
     Promise<>::reject(1);
   };
@@ -64,16 +69,18 @@ BOOST_AUTO_TEST_CASE(what_a_hook_throws_leaves_run) {
 }
 
 BOOST_AUTO_TEST_CASE(run_throws_the_first_unhandled_rejection_and_teardown_prints_the_rest) {
+  constexpr int line = __LINE__;
   const auto script = [] {
     Promise<>::reject(std::runtime_error("first"));
     Promise<>::reject(std::runtime_error("second"));
   };
   const auto printed =
       stderr_of([&] { expect(error_from([&] { rondo::run(script); }), "std::runtime_error: first"); });
-  expect(printed, "rondo: unhandled error: std::runtime_error: second\n");
+  expect(printed, printed_for("std::runtime_error: first", line + 2) + printed_for("std::runtime_error: second", line + 3));
 }
 
 BOOST_AUTO_TEST_CASE(a_browser_loop_prints_errors_and_goes_on) {
+  constexpr int line = __LINE__;
   Log log;
   const auto printed = stderr_of([&] {
     rondo::run({.profile = rondo::Profile::browser}, [&] {
@@ -83,7 +90,7 @@ BOOST_AUTO_TEST_CASE(a_browser_loop_prints_errors_and_goes_on) {
     });
   });
   expect(printed,
-         "rondo: unhandled error: std::runtime_error: thrown\nrondo: unhandled error: std::string: rejected\n");
+         printed_for("std::runtime_error: thrown", line + 4) + printed_for("std::string: rejected", line + 5));
   expect(log.text, "alive");
 }
 
@@ -107,13 +114,14 @@ BOOST_AUTO_TEST_CASE(a_failed_task_that_is_dropped_after_its_loop_is_printed) {
 }
 
 BOOST_AUTO_TEST_CASE(a_browser_loop_that_stops_before_its_report_task_prints_the_rejection_at_teardown) {
+  constexpr int line = __LINE__;
   const auto printed = stderr_of([] {
     rondo::run({.profile = rondo::Profile::browser}, [] {
       Promise<>::reject(std::runtime_error("late"));
       rondo::EventLoop::current().stop();
     });
   });
-  expect(printed, "rondo: unhandled error: std::runtime_error: late\n");
+  expect(printed, printed_for("std::runtime_error: late", line + 3));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -126,7 +126,7 @@ RONDO_TEST_CASE(a_dropped_task_runs_on_unless_an_exception_unwinds_its_owner) {
     log("caught");
   }
   co_await rondo::delay(10ms);
-  expect(log.text, "caught unwound dropped");
+  expect(log.text, "unwound caught dropped");
 }
 
 RONDO_TEST_CASE(a_task_that_a_destructor_starts_during_unwinding_runs_on) {
@@ -146,8 +146,8 @@ RONDO_TEST_CASE(a_task_that_a_destructor_starts_during_unwinding_runs_on) {
   expect(log.text, "chain 2");
 }
 
-RONDO_TEST_CASE(a_task_with_resolvers_can_be_aborted_even_when_they_are_gone) {
-  auto orphan = Task<int>([](auto /*resolve*/) {}).then([](int value) { return value; });
+RONDO_TEST_CASE(a_task_that_nothing_will_settle_can_be_aborted) {
+  auto orphan = rondo::never<int>().then([](int value) { return value; });
   auto pending = Task<int>::with_resolvers();
   orphan.abort();
   pending.promise.abort();
