@@ -78,9 +78,10 @@ class AbortSignal {
   /// is called at once.
   template <class F>
     requires Callback<F, const std::exception_ptr&> || Callback<F>
-  Subscription on_abort(F&& listener) const {
+  Subscription on_abort(F&& listener, detail::Where where = detail::Where::current()) const {
     auto call = [state = state_,
-                 listener = std::forward<F>(listener)](const std::exception_ptr& reason) mutable {
+                 where, listener = std::forward<F>(listener)](const std::exception_ptr& reason) mutable {
+      state->listeners_place = where;
       if constexpr (Callback<F>) {
         return listener();
       } else {

@@ -87,10 +87,10 @@ class Broadcast {
   /// Throws `ClosedError` after `close`.
   void send(const T& item) {
     if (is_closed_) throw ClosedError("the broadcast is closed");
-    start_held_operations();
+    std::list<std::optional<T>> evicted;  // kept to the end, since an item may own a subscriber
     for (Inbox& inbox : *inboxes_) {
       while (!inbox.items.try_send(item)) {
-        static_cast<void>(inbox.items.try_receive());
+        evicted.push_back(inbox.items.try_receive());
         ++inbox.missed;
       }
     }
@@ -99,7 +99,6 @@ class Broadcast {
   /// Refuses further sends. Subscribers still receive what they have kept.
   void close() {
     if (std::exchange(is_closed_, true)) return;
-    start_held_operations();
     for (Inbox& inbox : *inboxes_) inbox.items.close();
   }
 

@@ -18,7 +18,7 @@ class Channel {
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel() {
-    core_->start_held();
+    core_->held_sends.flush();
     core_->close(true);
   }
 
@@ -36,7 +36,7 @@ class Channel {
 
   /// Sends `item` if that needs no waiting. Otherwise, or if the channel is closed, leaves it untouched.
   [[nodiscard]] bool try_send(T&& item) {
-    core_->start_held();
+    core_->held_sends.flush();
     return !core_->is_closed && core_->offer(item);
   }
   [[nodiscard]] bool try_send(const T& item) { return try_send(T(item)); }
@@ -50,14 +50,14 @@ class Channel {
   [[nodiscard]] std::optional<T> try_receive() {
     std::optional<T> result;
     const auto take = [&](T&& item, std::uint64_t /*number*/) { result.emplace(std::move(item)); };
-    core_->start_held();
+    core_->held_sends.flush();
     if (core_->has_item()) core_->take_item(take, [&] { core_->returned.take_oldest(take); });
     return result;
   }
 
   /// Refuses further sends. Items sent before, and those whose senders still wait, can be received.
   void close() {
-    core_->start_held();
+    core_->held_sends.flush();
     if (!core_->receivers.empty())
       detail::Realm::home_of(&core_->receivers.front().state(), "closing a Channel");
     core_->close(false);
@@ -72,8 +72,7 @@ class Channel {
     auto& realm = detail::current<detail::Realm>("send()");
     if (!detail::must_hold(realm)) [[likely]]
       return core_->send(std::move(item), where);
-    core_->has_held_operations = true;
-    return detail::hold(realm, [core = core_, item = std::move(item), where]() mutable {
+    return core_->held_sends.unless_aborted( [core = core_, item = std::move(item), where]() mutable {
       return core->send(std::move(item), where);
     });
   }

@@ -39,12 +39,7 @@ class ChannelCore final : public Counted {
   List<ReceiverSlot<T>> receivers;
   std::uint64_t last_selected = 0;  // later for the channel that a select chose more recently
   bool is_closed = false;
-  bool has_held_operations = false;  // it has had one, which saves the rest a look at the loop
-
-  void start_held() const noexcept {
-    if (has_held_operations) [[unlikely]]
-      start_held_operations();
-  }
+  HeldCalls held_sends;
 
   std::size_t size() const noexcept { return returned.unclaimed() + buffer.size(); }
   bool has_item() const noexcept { return !buffer.empty() || !senders.empty() || returned.unclaimed() != 0; }

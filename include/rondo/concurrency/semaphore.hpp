@@ -42,20 +42,19 @@ class Semaphore {
   }
   Semaphore(const Semaphore&) = delete;
   Semaphore& operator=(const Semaphore&) = delete;
-  ~Semaphore() { detail::fail_all_as_closed(core_->waiters, "the semaphore or mutex was destroyed"); }
+  ~Semaphore() {
+ core_->held.flush(); detail::fail_all_as_closed(core_->waiters, "the semaphore or mutex was destroyed"); }
 
   /// Waits for a permit.
   [[nodiscard]] Task<Permit> acquire() {
-    detail::current<detail::Realm>("acquire()");
-    core_->waiters.check_home("a Semaphore or Mutex");
-    Task<Permit> task = core_->waiters.wait();
-    core_->serve();
-    return task;
+    if (!detail::must_hold(detail::current<detail::Realm>("acquire()"))) return core_->acquire();
+    return core_->held.unless_aborted([core = core_] { return core->acquire(); });
   }
 
   /// Gives a permit if one is free and nobody waits.
   std::optional<Permit> try_acquire() {
-    if (core_->available == 0 || !core_->waiters.empty()) return std::nullopt;
+ core_->held.flush();
+ if (core_->available == 0 || !core_->waiters.empty()) return std::nullopt;
     return Permit(*core_);
   }
 
@@ -63,6 +62,13 @@ class Semaphore {
 
  private:
   struct Core final : detail::Counted {
+    Task<Permit> acquire() {
+      waiters.check_home("a Semaphore or Mutex");
+      Task<Permit> task = waiters.wait();
+      serve();
+      return task;
+    }
+
     // A waiter that was dropped gives its permit back from inside this.
     void serve() noexcept {
       if (std::exchange(is_serving, true)) return;
@@ -73,6 +79,7 @@ class Semaphore {
 
     std::size_t available = 0;
     WaitList<Permit> waiters;
+    HeldCalls held;
     bool is_serving = false;
   };
 
@@ -87,6 +94,9 @@ inline void Semaphore::Permit::release() noexcept {
     core->serve();
   }
 }
+
+template <>
+inline constexpr bool detail::is_nothing_to_lose<Semaphore::Permit> = true;
 
 /// Keeps other tasks out across awaits: a fair semaphore of one. It is not recursive.
 class Mutex {

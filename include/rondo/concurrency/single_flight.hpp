@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <rondo/concurrency/wait_list.hpp>
 #include <rondo/promise/conservation.hpp>
 #include <unordered_map>
@@ -29,10 +30,10 @@ class SingleFlight {
   SingleFlight(const SingleFlight&) = delete;
   SingleFlight& operator=(const SingleFlight&) = delete;
   ~SingleFlight() {
-    start_held_operations();
+    held_.flush();
     while (!shared_->flights.empty()) {
       const std::shared_ptr<Flight> flight = shared_->flights.begin()->second;
-      flight->callers.fail_all(ClosedError("the SingleFlight was destroyed"));
+      flight->callers.reset();
       flight->abandon();
     }
   }
@@ -40,7 +41,7 @@ class SingleFlight {
   /// Gives a copy of the load's value, or its error. Aborting it withdraws only this caller; when the last has
   /// gone, the load is let go.
   Task<V> run(K key) {
-    return unless_aborted([shared = shared_, key = std::move(key)] { return join(shared, key); });
+    return held_.unless_aborted([shared = shared_, key = std::move(key)] { return join(shared, key); });
   }
 
   /// The number of loads that are running.
@@ -72,14 +73,14 @@ class SingleFlight {
 
     std::shared_ptr<Shared> owner;  // while it is listed
     K key;
-    WaitList<V> callers;
+    std::optional<WaitList<V>> callers{std::in_place};  // while the `SingleFlight` exists
     Task<> loading;
   };
 
   // An aborted wait has left the line by the time that its coroutine unwinds.
   struct Caller {
     ~Caller() {
-      if (flight.owner && flight.callers.empty()) flight.abandon();
+      if (flight.owner && flight.callers->empty()) flight.abandon();
     }
 
     Flight& flight;
@@ -96,7 +97,7 @@ class SingleFlight {
     const auto flight = is_first ? std::make_shared<Flight>(shared, key) : found->second;
     if (is_first) shared->flights.emplace(key, flight);
     const Caller caller{*flight};
-    Task<V> result = flight->callers.wait();
+    Task<V> result = flight->callers->wait();
     if (is_first) flight->loading = fly(flight);
     co_return co_await result;
   }
@@ -107,19 +108,20 @@ class SingleFlight {
       if constexpr (std::is_void_v<V>) {
         co_await loading;
         flight->land();
-        flight->callers.wake_all();
+        if (flight->callers) flight->callers->wake_all();
       } else {
         const V value = co_await loading;
         flight->land();
-        flight->callers.wake_all(value);
+        if (flight->callers) flight->callers->wake_all(value);
       }
     } catch (...) {
       flight->land();
-      flight->callers.fail_all(std::current_exception());
+      if (flight->callers) flight->callers->fail_all(std::current_exception());
     }
   }
 
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+  HeldCalls held_;
 };
 
 }  // namespace rondo

@@ -89,6 +89,10 @@ class Group : public AbortFan {
       BlockPool::destroy(this);
     }
     StateBase* product() noexcept override { return output.get(); }
+    void shed() noexcept override {
+      const Ref<StateBase> body = group.body_;
+      if (body && body->is_fulfilled()) body->drop_outcome();
+    }
 
     Group& group;
     Ref<StateBase> output;

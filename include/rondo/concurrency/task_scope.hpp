@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <rondo/concurrency/wait_list.hpp>
@@ -22,7 +23,7 @@ class TaskScope {
     auto& tasks = members_->tasks;
     while (!tasks.empty()) {
       const auto youngest = tasks.extract(std::prev(tasks.end()));
-      if (youngest.mapped().valid()) youngest.mapped().abort();
+      youngest.mapped().abort();
     }
   }
 
@@ -46,15 +47,16 @@ class TaskScope {
   std::size_t size() const noexcept { return members_->tasks.size(); }
 
   /// Aborts every Task, and is fulfilled once all have finished. The scope can then be used again.
+  /// Like a group, it goes on waiting when it is aborted; unless it is one of those Tasks that awaits it.
   Task<> stop() {
     if (members_->tasks.empty()) return Task<>::resolve();
-    Task<> stopped = members_->stops.wait();
+    Task<> stopped = Stop::start(members_);
     if (std::exchange(members_->is_stopping, true)) return stopped;
     const auto members = members_;
     auto& tasks = members->tasks;
     for (auto each = tasks.begin(); each != tasks.end();) {
       const std::uint64_t serial = each->first;
-      if (each->second.valid()) each->second.abort();
+      each->second.abort();
       each = tasks.upper_bound(serial);
     }
     return stopped;
@@ -69,9 +71,43 @@ class TaskScope {
     bool is_destroyed = false;
   };
 
+  class Stop final : public detail::PooledState<Stop, void> {
+   public:
+    static Task<> start(const std::shared_ptr<Members>& members) {
+      auto& realm = detail::current<detail::Realm>("stop()");
+      auto stop = realm.make<Stop>(realm, members);
+      members->stops.wait().then([&realm, stop] {
+        if (stop->is_pending()) realm.fulfil(*stop);
+      }, [](const ClosedError&) {});
+      return detail::make_handle<true>(std::move(stop));
+    }
+
+    Stop(detail::Realm& realm, const std::shared_ptr<Members>& members) noexcept
+        : PooledState(realm.pending_key, true), members_(members) {}
+
+    StateBase* on_abort(detail::Realm& realm) noexcept override {
+      return is_awaited_by_member() ? StateBase::on_abort(realm) : nullptr;
+    }
+    StateBase* on_let_go(detail::Realm& realm) noexcept override {
+      return realm.is_closed() ? nullptr : StateBase::on_abort(realm);
+    }
+
+   private:
+    bool is_awaited_by_member() const noexcept {
+      const StateBase* outermost = nullptr;
+      is_awaited_by([&](const StateBase& state) { return outermost = &state, false; });
+      const auto members = members_.lock();
+      return members && std::any_of(members->tasks.begin(), members->tasks.end(), [&](const auto& each) {
+        return detail::Access::state(each.second) == outermost;
+      });
+    }
+
+    std::weak_ptr<Members> members_;
+  };
+
   template <class T>
   static void adopt(const std::shared_ptr<Members>& members, Task<T> task) {
-    if (!task.valid()) detail::misuse("a TaskScope was given an empty Task: it was moved from");
+    detail::check_consumable(detail::Access::state(task), "adding to a TaskScope");
     const std::uint64_t serial = ++members->last_serial;
     Task<> watching = watch(members, serial, std::move(task));
     if (members->is_stopping || members->is_destroyed) watching.abort();

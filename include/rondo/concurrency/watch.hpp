@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <rondo/concurrency/wait_list.hpp>
 #include <rondo/promise/conservation.hpp>
 
@@ -14,8 +15,7 @@ class Watch {
 
     T value;
     std::uint64_t version = 0;
-    WaitList<> waits;
-    bool is_closed = false;
+    std::optional<WaitList<>> waits{std::in_place};  // while the `Watch` exists
   };
 
   struct View {
@@ -40,8 +40,8 @@ class Watch {
     [[nodiscard]] Task<T> changed() {
       Shared& shared = *checked()->shared;
       const bool is_new = view_->seen != shared.version;
-      if (!is_new && shared.is_closed) return Task<T>::reject(closed());
-      return (is_new ? Task<>::resolve() : shared.waits.wait()).then([view = view_] { return offer(view); });
+      if (!is_new && !shared.waits) return Task<T>::reject(ClosedError("the watch was destroyed"));
+      return (is_new ? Task<>::resolve() : shared.waits->wait()).then([view = view_] { return offer(view); });
     }
 
    private:
@@ -76,8 +76,7 @@ class Watch {
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
   ~Watch() {
-    shared_->is_closed = true;
-    if (!shared_->waits.empty()) shared_->waits.fail_all(closed());
+    shared_->waits.reset();
   }
 
   const T& get() const noexcept { return shared_->value; }
@@ -86,7 +85,7 @@ class Watch {
   void set(T value) {
     shared_->value = std::move(value);
     ++shared_->version;
-    shared_->waits.wake_all();
+    shared_->waits->wake_all();
   }
 
   /// A subscriber that has seen the present value.
@@ -95,7 +94,7 @@ class Watch {
   }
 
  private:
-  static ClosedError closed() { return ClosedError("the watch was destroyed"); }
+  
 
   std::shared_ptr<Shared> shared_;
 };

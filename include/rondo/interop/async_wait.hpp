@@ -32,6 +32,14 @@ class HandlerWait final : public Waiter, public Operation, public Revocable {
   HandlerWait(Handler handler, HandlerExecutor executor)
       : Waiter(nullptr), pending_(Pending{std::move(handler), std::move(executor)}) {}
 
+  // A wait that comes too late for the loop is never started.
+  ~HandlerWait() {
+    if (is_of_helper && current_scheduler) HandlerWait::revoke();
+  }
+
+  /// Whether the loop may have to wait for the thread that waits here.
+  bool is_of_helper = false;
+
   /// `make_task` gives the Task to wait for.
   template <class MakeTask>
   static void start(std::shared_ptr<HandlerWait> self, MakeTask make_task) {
@@ -71,6 +79,7 @@ class HandlerWait final : public Waiter, public Operation, public Revocable {
 
   // The Task may have borrowed from the thread that waits.
   void revoke() noexcept override {
+    is_revoked_ = true;
     if (task_) let_go(*Ref(task_));
     try {
       complete();
@@ -107,17 +116,22 @@ class HandlerWait final : public Waiter, public Operation, public Revocable {
   void complete_with(Results... results) {
     Pending pending = std::move(*pending_);
     pending_.reset();
-    pending.executor.execute(
-        [handler = std::move(pending.handler), ... results = std::move(results)]() mutable {
-          boost::asio::get_associated_cancellation_slot(handler).clear();
-          std::move(handler)(std::move(results)...);
-        });
+    auto call = [handler = std::move(pending.handler), ... results = std::move(results)]() mutable {
+      boost::asio::get_associated_cancellation_slot(handler).clear();
+      std::move(handler)(std::move(results)...);
+    };
+    // A loop that is being torn down runs no handler, but is waiting for the thread that waits for this one.
+    if constexpr (std::same_as<HandlerExecutor, LoopExecutor>) {
+      if (is_revoked_ && pending.executor.running_in_this_thread()) return call();
+    }
+    pending.executor.execute(std::move(call));
   }
 
   std::optional<Pending> pending_;
   std::shared_ptr<HandlerWait> self_;  // while it waits
   Ref<State<T>> task_;
   bool is_cancelled_ = false;
+  bool is_revoked_ = false;
 };
 
 /// Asio's initiation: on the loop, calls `start` for a Task and hands its outcome to the handler.
@@ -130,6 +144,8 @@ class InitiateWait {
 
   /// For tokens such as `cancel_after`, which need a timer.
   executor_type get_executor() const noexcept { return home_; }
+
+  bool is_being_run() const noexcept { return home_.core().run_state != LoopCore::Run::none; }
 
   template <class Handler, class Start>
   void operator()(Handler handler, Start start) const {
@@ -148,8 +164,12 @@ class InitiateWait {
         });
       });
     }
-    if (HelperThread* helper = HelperThread::of(home.core())) helper->add_wait(wait);
-    auto begin = [wait = std::move(wait), start = std::move(start)]() mutable {
+    if (HelperThread* helper = HelperThread::of(home.core())) {
+      helper->add_wait(wait);
+      wait->is_of_helper = true;
+    }
+    auto begin = [wait = std::move(wait), start = std::move(start), values = home.core().callers_values()]() mutable {
+      const ContextScope scope(*current_scheduler, std::move(values));
       Wait::start(std::move(wait), [&](Realm& realm) { return task_of(std::move(start), realm); });
     };
     (is_posted_ ? home.require(asio::execution::blocking.never) : home).execute(std::move(begin));

@@ -23,7 +23,15 @@ class OperationState final : public PooledState<OperationState<T>, T>, public Op
 
   void cancel() noexcept override {
     const Ref<StateBase> alive(this);
+    ++emits_;
     signal.emit(boost::asio::cancellation_type::terminal);
+    --emits_;
+    if (!is_linked()) clear_slot();
+  }
+
+  /// What listens there may hold an executor, which a settled Task must not keep.
+  void clear_slot() noexcept {
+    if (emits_ == 0) signal.slot().clear();
   }
 
   // The operation still completes, with its real outcome.
@@ -35,16 +43,18 @@ class OperationState final : public PooledState<OperationState<T>, T>, public Op
 
   StateBase* on_let_go(Realm& /*realm*/) noexcept override {
     if (cancelling_ == Cancelling::ends_it && is_linked()) cancel();
-    this->flags.is_marked = is_linked();
+    this->is_marked = is_linked();
     return nullptr;
   }
 
   const std::uint64_t id;
   Ref<Context> context;
   boost::asio::cancellation_signal signal;
+  bool has_teardown_wait = false;
 
  private:
   const Cancelling cancelling_;
+  int emits_ = 0;
 };
 
 struct DestroyOnLoop {
@@ -80,6 +90,12 @@ class Completion {
   /// False once used or moved from.
   explicit operator bool() const noexcept { return state_ != nullptr; }
 
+  /// If the operation is another context's, teardown is to wait a while for it to end.
+  void have_teardown_wait() noexcept {
+    state_->has_teardown_wait = true;
+    ++executor_.core().operations.worth_waiting_for;
+  }
+
   /// On the loop: whether nobody will wait for the outcome.
   bool is_let_go() const noexcept { return state_->flags.let_go || executor_.core().is_closed(); }
 
@@ -110,9 +126,9 @@ class Completion {
     });
   }
 
-  void fail(std::exception_ptr error) && {
+  void fail(std::exception_ptr error, Where origin = Where::current()) && {
     std::move(*this).finish(
-        [error = std::move(error)](Realm& realm, State<T>& state) { realm.reject(state, error); });
+        [error = std::move(error), origin](Realm& realm, State<T>& state) { realm.reject(state, error, origin); });
   }
 
  private:
@@ -123,6 +139,8 @@ class Completion {
     LoopCore& loop = executor_.core();
     const auto state = Ref<OperationState<T>>::adopt(std::exchange(state_, nullptr));
     state->unlink();
+    state->clear_slot();
+    if (state->has_teardown_wait) --loop.operations.worth_waiting_for;
     if (state->flags.aborted) loop.operations.stop_cancelling(state->id);
     const ContextScope scope(loop, std::move(state->context));
     if (!loop.is_closed()) settle(loop, *state);

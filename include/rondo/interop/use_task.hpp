@@ -32,6 +32,13 @@ inline std::exception_ptr error_of(const std::error_code& code) {
 }
 inline std::exception_ptr error_of(const std::exception_ptr& error) { return error; }
 
+/// False if nothing is running the other side of the operation, as far as its initiation knows.
+template <class Initiation>
+bool ends_soon_after_cancelling(const Initiation& initiation) noexcept {
+  if constexpr (requires { initiation.is_being_run(); }) return initiation.is_being_run();
+  return true;
+}
+
 template <class E>
 concept ErrorArgument = std::same_as<E, boost::system::error_code> || std::same_as<E, std::error_code> ||
                         std::same_as<E, std::exception_ptr>;
@@ -104,11 +111,12 @@ class boost::asio::async_result<rondo::UseTask, R(Args...)> {
     auto start = [initiation = std::forward<Initiation>(initiation),
                   ... args = std::forward<InitArgs>(args)]() mutable {
       return detail::start_operation<Value>("use_task", [&](detail::Completion<Value> completion) {
+        if (detail::ends_soon_after_cancelling(initiation)) completion.have_teardown_wait();
         const auto slot = detail::slot_for(initiation, completion.slot());
         std::move(initiation)(Handler(std::move(completion), slot), std::move(args)...);
       });
     };
     auto& realm = detail::current<detail::Realm>("use_task");
-    return detail::must_hold(realm) ? detail::hold(realm, std::move(start)) : start();
+    return detail::must_hold(realm) ? detail::hold(realm, std::move(start), {.borrows = true}) : start();
   }
 };

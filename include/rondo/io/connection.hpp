@@ -12,6 +12,7 @@ class Connection final : public Wire, public Link {
  public:
   SocketReader reader;
   SocketWriter writer;
+  HeldCalls held;
 
   static std::shared_ptr<Connection> open(boost::asio::ip::tcp::socket connected,
                                           const net::SocketOptions& options) {

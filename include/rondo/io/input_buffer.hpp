@@ -18,6 +18,8 @@ class InputBuffer {
   /// Where in the stream the first byte belongs.
   std::uint64_t position() const noexcept { return returned_.empty() ? frontier_ : returned_.begin()->first; }
 
+  bool has_returned_bytes() const noexcept { return !returned_.empty(); }
+
   void append(std::string_view more) {
     if (start_ > view().size()) bytes_.erase(0, std::exchange(start_, 0));
     bytes_.append(more);

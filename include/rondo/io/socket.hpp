@@ -33,7 +33,7 @@ class Socket {
   }
   ~Socket() {
     if (!connection_) return;
-    start_held_operations();
+    connection_->held.flush();
     try {
       detail::internal_executor(connection_->loop()).execute([connection = connection_] {
         connection->disown();
@@ -69,19 +69,18 @@ class Socket {
     detail::Connection& connection = at_home("write()");
     if (!detail::must_hold(connection.loop())) [[likely]]
       return connection.writer.write(bytes);
-    return unless_aborted([kept = connection_, copy = std::string(bytes)] { return kept->writer.write(copy); });
+    return connection.held.unless_aborted([kept = connection_, copy = std::string(bytes)] { return kept->writer.write(copy); });
   }
 
   /// Ends the outgoing stream after all earlier writes. Reading goes on until the peer ends its own.
   Task<> end() const {
-    at_home("end()");
-    return unless_aborted([kept = connection_] { return kept->writer.end(); });
+    return at_home("end()").held.unless_aborted([kept = connection_] { return kept->writer.end(); });
   }
 
   /// Closes the connection now. Queued writes are dropped, and waits fail with `ClosedError`.
   void close() const {
     detail::Connection& connection = at_home("close()");
-    start_held_operations();
+    connection.held.flush();
     connection.close(nullptr);
   }
 

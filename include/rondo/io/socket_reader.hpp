@@ -36,7 +36,14 @@ class SocketReader final : public Receiver {
 
   /// Answers the reads that can be answered, and asks for more bytes for the next.
   void serve() noexcept {
-    while (!reads_.empty() && answer(reads_.front())) reads_.pop_front()->release();
+    if (input_.has_returned_bytes() && !reads_.empty()) wire.guard([this] { put_holders_in_order(); });
+    while (Read* wait = reads_.pop_front()) {
+      if (!answer(*wait)) {
+        reads_.push_front(*wait);
+        break;
+      }
+      wait->release();
+    }
     if (!reads_.empty()) return wire.guard([this] { request(); });
     withdraw();
     wire.on_idle();
@@ -50,6 +57,8 @@ class SocketReader final : public Receiver {
 
   void abandon() noexcept {
     while (Read* wait = reads_.pop_front()) wait->release();
+    while (holders_.pop_front()) {
+    }
   }
 
  private:
@@ -70,12 +79,20 @@ class SocketReader final : public Receiver {
       return nullptr;
     }
 
+    ~Read() { leave_holders(); }
+
+    void leave_holders() noexcept {
+      flags.is_provisional = false;
+      if (is_linked()) unlink();
+    }
+
     void give_back() noexcept override {
+      leave_holders();
       if (const auto wire = alive.lock(); wire && value) reader.take_back(*this);
     }
 
     void confirm_value() override {
-      flags.is_provisional = false;
+      leave_holders();
       if (const auto wire = alive.lock()) reader.put_in_order(*this);
     }
 
@@ -122,7 +139,21 @@ class SocketReader final : public Receiver {
     if (wait.value) input_.give_back(wait.position, wait.value->append(wait.terminator));
     wait.destroy_value();
     wait.emplace();
-    if (const std::size_t size = size_for(wait)) store(wait, size);
+    const std::size_t size = size_for(wait);
+    if (size == 0) throw ended_within(wait);
+    store(wait, size);
+  }
+
+  // Bytes that came back belong to reads that have been answered, before those that still wait.
+  void put_holders_in_order() {
+    holders_.for_each([this](Read& holder) {
+      if (!holder.flags.taken && holder.value) put_in_order(holder);
+    });
+  }
+
+  ClosedError ended_within(const Read& wait) const {
+    return ClosedError(text_of(wire.remote_endpoint) + " ended the stream after " +
+                       std::to_string(input_.view().size()) + " of " + std::to_string(wait.size) + " bytes");
   }
 
   // False if `wait` needs more bytes.
@@ -160,6 +191,7 @@ class SocketReader final : public Receiver {
 
   void fulfil(Read& wait) noexcept {
     wait.flags.reserves = wait.flags.is_provisional = true;
+    holders_.push_back(wait);
     wire.loop().fulfil(wait);
   }
 
@@ -179,16 +211,14 @@ class SocketReader final : public Receiver {
       has_told_error_ = wire.error != nullptr;
       return wire.refuse(wait);
     }
-    if (const std::size_t left = input_.view().size()) {
-      throw ClosedError(text_of(wire.remote_endpoint) + " ended the stream after " + std::to_string(left) +
-                        " of " + std::to_string(wait.size) + " bytes");
-    }
+    if (!input_.view().empty()) throw ended_within(wait);
     wait.emplace();
     fulfil(wait);
   }
 
   InputBuffer input_;
   List<Read> reads_;
+  List<Read> holders_;  // answered and not yet taken; not counted
   bool has_seen_end_ = false;
   bool has_told_error_ = false;
 };

@@ -32,12 +32,19 @@ class Scheduler {
   const Rules rules;
   BlockPool pool;
   ErrorHook uncaught_hook;
+  bool is_in_hook = false;
   ErrorReport* fatal_report = nullptr;  // if set, takes the report of an error that ends the run
 
   /// Whether the queues have stopped for good, even in the middle of a drain. Any thread may ask.
   bool is_halted() const noexcept { return is_halted_.poll(); }
 
   LocalValues local_values() const noexcept { return context ? context->values : nullptr; }
+
+  /// The values that code on this thread passes on to this loop: its own, or those of work that it offloaded.
+  LocalValues callers_values() const noexcept {
+    if (current_scheduler) return current_scheduler == this ? local_values() : nullptr;
+    return offloaded_values ? *offloaded_values : nullptr;
+  }
 
   /// Calls a callback that user code at `where` set up. If it throws, the report will say so.
   template <class F>
@@ -210,6 +217,7 @@ class ContextScope {
 
 inline ErrorReport Scheduler::call_hook(const ErrorHook& hook, const ErrorReport& report) noexcept {
   try {
+    const ScopeExit leave([this, was = std::exchange(is_in_hook, true)] { is_in_hook = was; });
     const ContextScope scope(*this, report.locals);
     ErrorHook{hook}(report);
     return {};

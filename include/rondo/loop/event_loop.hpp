@@ -81,10 +81,9 @@ class EventLoop {
   template <Callback F>
   void post(F&& callback, detail::Where where = detail::Where::current()) const {
     const LoopExecutor target = executor().require(boost::asio::execution::blocking.never);
-    detail::Ref context(target.running_in_this_thread() ? core_->context : nullptr);
-    target.execute([context = std::move(context), callback = std::forward<F>(callback), where]() mutable {
+    target.execute([values = core_->callers_values(), callback = std::forward<F>(callback), where]() mutable {
       auto& realm = detail::Realm::of(*detail::current_scheduler);
-      realm.context = context.get();
+      const detail::ContextScope scope(realm, std::move(values));
       realm.call_from(where, [&] { static_cast<void>(detail::invoke_kept(realm, std::move(callback))); });
     });
   }

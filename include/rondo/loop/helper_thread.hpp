@@ -18,12 +18,12 @@ class Revocable {
 /// What a loop shares with a thread that it may have to wait for: offloaded work, or a worker.
 ///
 /// That thread may itself be waiting for the loop, so while the loop waits, such waits fail.
-class HelperThread {
+class HelperThread : public std::enable_shared_from_this<HelperThread> {
  public:
   /// A worker's posts are left alone, since it has a loop of its own and need not block on them.
   enum class Posts : std::uint8_t { are_waits, stand };
 
-  HelperThread(LoopCore& owner, Posts posts) : loop(owner.shared_from_this()), posts_(posts) {}
+  HelperThread(LoopCore& owner, Posts posts) : loop(owner.shared_from_this()), parent_(current ? current->shared_from_this() : nullptr), posts_(posts) {}
 
   const LoopCore::Pointer loop;
 
@@ -36,9 +36,11 @@ class HelperThread {
     ~Working() { std::exchange(current, nullptr)->mark_done(); }
   };
 
-  /// This thread, if `core` may come to wait for it.
+  /// The helper as which `core` may come to wait for this thread: its own, or that of one which waits for it.
   static HelperThread* of(const LoopCore& core) noexcept {
-    return current && current->loop.get() == &core ? current : nullptr;
+    HelperThread* helper = current;
+    while (helper && helper->loop.get() != &core) helper = helper->parent_.get();
+    return helper;
   }
 
   bool posts_are_waits() const noexcept { return posts_ == Posts::are_waits; }
@@ -58,7 +60,7 @@ class HelperThread {
     return loop->gate.deliver_until([this] {
       const bool is_done = is_done_;
       revoke_all(waits_);
-      if (!is_done) revoke_all(posted_);
+      revoke_all(posted_);
       return is_done;
     });
   }
@@ -85,6 +87,7 @@ class HelperThread {
     }
   }
 
+  const std::shared_ptr<HelperThread> parent_;
   std::mutex mutex_;
   Waits waits_;
   Waits posted_;

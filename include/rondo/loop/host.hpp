@@ -42,11 +42,16 @@ class Host {
   /// Runs `handler` now if this thread may, and otherwise posts it.
   template <class F>
   bool dispatch(F&& handler) const {
-    return unless_gone([&] {
-      if (strand_) return strand_->dispatching.execute(std::forward<F>(handler));
-      if (executor_.running_in_this_thread()) return std::forward<F>(handler)();
-      never_blocking().execute(std::forward<F>(handler));
-    });
+    // The handler must run uncounted: it may call `exit`, and so destroy a static host.
+    bool is_inside = false;
+    unless_gone([&] { is_inside = executor_.running_in_this_thread(); });
+    if (!is_inside) return post(std::forward<F>(handler));
+    if (strand_) {
+      strand_->dispatching.execute(std::forward<F>(handler));
+    } else {
+      std::forward<F>(handler)();
+    }
+    return true;
   }
 
   /// Posts behind the completions that Asio has already queued, even if the loop lives on a strand.

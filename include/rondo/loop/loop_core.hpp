@@ -160,9 +160,13 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
   RONDO_DECL std::string describe_tasks(std::size_t most_lines) const;
 
  private:
+  /// How long a thread waits for what another may never get round to.
+  static constexpr std::chrono::seconds patience{1};
+
   struct OwnHandler;
   struct LastHandler;
 
+  RONDO_DECL void deliver_mail() noexcept override;
   RONDO_DECL void finish_handler(Pointer& self, std::uint64_t operation_id);
   RONDO_DECL void schedule_next(Pointer& self);
   RONDO_DECL void hold_host(bool holds) noexcept;
@@ -175,6 +179,7 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
   RONDO_DECL void join_threads() noexcept;
   RONDO_DECL void await_poll() noexcept;
   RONDO_DECL void cancel_operations() noexcept;
+  RONDO_DECL void wait_for_operations() noexcept;
   RONDO_DECL void cancel_sockets() noexcept;
   RONDO_DECL bool discard_jobs() noexcept;
   RONDO_DECL bool discard_attachments() noexcept;

@@ -82,6 +82,7 @@ RONDO_DECL std::string LoopCore::describe_tasks(std::size_t most_lines) const {
 
 RONDO_DECL void LoopCore::finish_handler(Pointer& self, std::uint64_t operation_id) {
   operations.after_step_of(operation_id);
+  look_for_mail();
   checkpoint();
   if (std::exchange(has_remote_tasks, false) && !is_turn_posted_) run_tasks();
   schedule_next(self);

@@ -43,6 +43,9 @@ class Operations {
   /// `io_context`.
   List<Operation> sockets;
 
+  /// How many of `awaited` should end soon after they are cancelled.
+  std::size_t worth_waiting_for = 0;
+
   std::uint64_t next_id() noexcept { return ++last_id_; }
 
   /// A composed operation can miss a cancellation that comes between its steps, so an aborted one is

@@ -120,6 +120,15 @@ class Phases : public Realm {
   Phases(Rules profile_rules, ClockMode clock_mode) noexcept : Realm(profile_rules), clock(clock_mode) {}
   ~Phases() = default;
 
+  /// Another thread wants to look at the loop, and should not have to wait for the end of a long turn.
+  Polled<bool> has_mail;
+  virtual void deliver_mail() noexcept = 0;
+
+  RONDO_HOT void look_for_mail() noexcept {
+    if (has_mail.poll()) [[unlikely]]
+      deliver_mail();
+  }
+
   template <class Script>
   void run_script(Script&& script) {
     last_shortest_deadline_ = {};
@@ -239,6 +248,7 @@ class Phases : public Realm {
     interrupted_queue_ = name;
     while (!batch_.empty() && !should_stop()) {
       run_job(*batch_.pop_front(), name);
+      look_for_mail();
       if (rules.drains_after_each_callback || name != Queue::immediate || batch_.empty()) checkpoint();
       if (!rules.timers_are_tasks) continue;
       nesting_level_ = 0;
@@ -275,6 +285,7 @@ class Phases : public Realm {
       TimerJob& timer = timers.running->timers.front();
       withdraw(timer, timers.running);
       run_job(timer, Queue::timer);
+      look_for_mail();
       if (!is_running_list_due(now) || rules.drains_after_each_callback) checkpoint();
     }
   }

@@ -55,14 +55,14 @@ class Shutdown final : public Waiter {
           visit(waiter, *product);
       });
     };
-    for_each_abortable([](Waiter& /*waiter*/, StateBase& product) { product.flags.is_marked = true; });
+    for_each_abortable([](Waiter& /*waiter*/, StateBase& product) { product.is_marked = true; });
     for_each_abortable([](Waiter& waiter, StateBase& /*product*/) {
-      if (waiter.source && waiter.source->flags.is_task) waiter.source->flags.is_marked = false;
+      if (waiter.source && waiter.source->flags.is_task) waiter.source->is_marked = false;
     });
     std::vector<Ref<StateBase>> roots;
     for_each_abortable([&](Waiter& waiter, StateBase& product) {
       if (waiter.suspension_point()) running_.emplace_back(&product);
-      if (product.flags.is_marked) roots.emplace_back(&product);
+      if (product.is_marked) roots.emplace_back(&product);
     });
     for (const auto& root : roots) realm.abort(*root);
   }

@@ -16,6 +16,7 @@ struct LoopCore::LastHandler {
     if (!self) return;
     const Scope scope(*self);
     if (self->stage() == Stage::awaiting_poll) self->cancel_operations();
+    self->wait_for_operations();
     if (!self->operations.awaited.empty()) self->cancel_sockets();
   }
 
@@ -23,6 +24,12 @@ struct LoopCore::LastHandler {
 
   Pointer self;
 };
+
+/// Whether `waiter` is a link, by which a destructor that lets go of a Task would find the frames behind it.
+inline bool leads_to_frame(Waiter& waiter) noexcept {
+  const StateBase* const source = waiter.source;
+  return !waiter.suspension_point() && waiter.product() && source && source->flags.is_task && source->is_pending();
+}
 
 RONDO_DECL void LoopCore::close() noexcept {
   is_stopping = true;
@@ -48,6 +55,7 @@ RONDO_DECL void LoopCore::on_host_shutdown() noexcept {
     if (host.is_owned()) host.discard_handlers();
     if (host.is_owned() || operations.awaited.empty()) {
       cancel_operations();
+      wait_for_operations();
     } else {
       await_poll();
     }
@@ -99,6 +107,12 @@ RONDO_DECL void LoopCore::cancel_operations() noexcept {
   Operations::cancel_all(operations.waiting);
 }
 
+// Those that are left belong to other contexts. One that nobody is running would never end them.
+RONDO_DECL void LoopCore::wait_for_operations() noexcept {
+  gate.deliver_until([this] { return operations.worth_waiting_for == 0; },
+                     std::chrono::steady_clock::now() + patience);
+}
+
 RONDO_DECL void LoopCore::cancel_sockets() noexcept {
   while (Operation* socket = operations.sockets.pop_front()) socket->cancel();
 }
@@ -108,8 +122,19 @@ RONDO_DECL bool LoopCore::discard_jobs() noexcept {
   if (microtasks.empty()) return false;
   microtasks.sort_for_teardown();
   Bookmark end_of_round;
+  bool has_frames = false;
+  microtasks.for_each([&](Job& job) { has_frames = has_frames || job.teardown_rank() != Job::highest_rank; });
   microtasks.push_back(end_of_round);
-  while (end_of_round.is_linked()) microtasks.pop_front().discard();
+  while (end_of_round.is_linked()) {
+    Job& job = microtasks.pop_front();
+    Waiter* const waiter = has_frames ? job.as_waiter() : nullptr;
+    if (waiter && leads_to_frame(*waiter)) {
+      microtasks.push_back(job);
+      waiter->shed();
+    } else {
+      job.discard();
+    }
+  }
   return true;
 }
 

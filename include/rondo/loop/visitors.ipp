@@ -8,8 +8,13 @@ namespace rondo::detail {
 
 RONDO_DECL void LoopCore::send(std::unique_ptr<Letter> letter) noexcept {
   const Pointer alive = shared_from_this();  // the letter may have the caller's
-  if (!gate.send(std::move(letter))) return;
+  if (!gate.send(std::move(letter))) return has_mail.set(true);
   const Scope scope(*this, std::adopt_lock);
+}
+
+RONDO_DECL void LoopCore::deliver_mail() noexcept {
+  has_mail.set(false);
+  gate.deliver_mail();
 }
 
 RONDO_DECL void LoopCore::tell(std::function<void()> look) {
@@ -41,7 +46,7 @@ RONDO_DECL bool LoopCore::ask(std::function<void()> look) {
     Gate& gate = asker ? asker->gate : no_loops_gate;
     std::atomic<bool> is_given = false;
   };
-  constexpr std::chrono::seconds patience(1);
+  
   const auto answer = std::make_shared<Answer>();
   tell([answer, look = std::move(look)] {
     look();

@@ -4,14 +4,35 @@
 
 namespace rondo::detail {
 
+/// A place in the line of one object's held operations.
+struct ObjectLink : Link {};
+
 /// An operation that aborted code has asked for, and that has not been started.
-class HeldStart : public Link {
+class HeldStart : public ObjectLink {
  public:
-  /// It is out of the line by now.
+  struct LoopLink : Link {
+    HeldStart* operation;
+  };
+
+  explicit HeldStart(bool borrows_its_object) noexcept : borrows(borrows_its_object) { in_loop.operation = this; }
+
+  /// Leaves its lines, and starts.
   virtual void start() noexcept = 0;
+  virtual const StateBase& state() const noexcept = 0;
+
+  bool is_held() const noexcept { return in_loop.is_linked(); }
+
+  LoopLink in_loop;
+  /// It does not keep what it is to work on alive, as an Asio operation does not.
+  const bool borrows;
 
  protected:
   ~HeldStart() = default;
+
+  void leave_lines() noexcept {
+    in_loop.unlink();
+    if (is_linked()) unlink();
+  }
 };
 
 /// Knows when an aborted coroutine or handler is running, and holds back the operations that it asks for.
@@ -52,9 +73,6 @@ class AbortedCode {
   /// Whether the aborted code itself is at the top of the stack, and not a coroutine that it has called.
   bool is_innermost() const noexcept { return running_ && running_->is_being_produced() && !is_in_callee(); }
 
-  /// Whether that code has been let go, so that it must wait for nothing.
-  bool is_let_go() const noexcept { return is_innermost() && running_->flags.let_go; }
-
   /// The aborted code has called the coroutine of `state`, directly or not.
   RONDO_COLD void note_call(StateBase& state) noexcept {
     if (!is_in_callee()) callee_ = Ref(&state);
@@ -62,24 +80,46 @@ class AbortedCode {
 
   /// The coroutine of `state` was aborted while it ran. The next microtask comes after it has suspended.
   void note_abort_in_mid_run(StateBase& state, JobQueue& microtasks) noexcept {
-    if (running_ || end_of_run_.is_linked()) return;
-    running_ = Ref(&state);
-    microtasks.push_front(end_of_run_);
+    (running_ ? lower_on_stack_ : running_) = Ref(&state);
+    if (!end_of_run_.is_linked()) microtasks.push_front(end_of_run_);
   }
 
-  void hold(HeldStart& operation) noexcept { held_.push_back(operation); }
+  void hold(HeldStart& operation) noexcept {
+    held_.push_back(operation.in_loop);
+    holds_borrowers_ = holds_borrowers_ || operation.borrows;
+  }
 
-  /// Starts what is held. Whatever must come after those operations, such as a close, calls this first.
-  RONDO_HOT void start_held() noexcept {
-    if (!held_.empty()) [[unlikely]]
-      start_all();
+  /// Starts one operation ahead of the rest.
+  BOOST_NOINLINE void start(HeldStart& operation) noexcept {
+    Ref<StateBase> paused = std::move(running_);
+    operation.start();
+    if (paused) running_ = std::move(paused);
+  }
+
+  /// The pending Task `state` is not going to be awaited, so what it has borrowed may be about to go.
+  void note_discarded(const StateBase& state) noexcept {
+    if (!holds_borrowers_) return;
+    const auto is_it = [&](const StateBase& other) { return &other == &state; };
+    List<HeldStart::LoopLink> passed;
+    while (!held_.empty()) {
+      HeldStart& operation = *held_.front().operation;
+      if (operation.borrows && (is_it(operation.state()) || operation.state().is_awaited_by(is_it))) {
+        start(operation);
+      } else {
+        passed.push_back(*held_.pop_front());
+      }
+    }
+    held_.append(passed);
   }
 
  private:
   struct EndOfRun final : Job {
     explicit EndOfRun(AbortedCode& of) noexcept : Job(nullptr), code(of) {}
     void run(Scheduler& /*scheduler*/) override { discard(); }
-    void discard() noexcept override { code.go_back_to(nullptr, nullptr); }
+    void discard() noexcept override {
+      code.lower_on_stack_.reset();
+      code.go_back_to(nullptr, nullptr);
+    }
 
     AbortedCode& code;
   };
@@ -89,21 +129,18 @@ class AbortedCode {
   BOOST_NOINLINE void go_back_to(StateBase* outer, StateBase* outer_callee) noexcept {
     const auto ended = std::exchange(running_, Ref<StateBase>::adopt(outer));
     const auto called = std::exchange(callee_, Ref<StateBase>::adopt(outer_callee));
-    if (!outer) start_held();
-  }
-
-  BOOST_NOINLINE void start_all() noexcept {
-    Ref<StateBase> paused = std::move(running_);
-    List<HeldStart> due;  // apart, since a start may itself ask for what came before it to be started
-    due.append(held_);
-    while (HeldStart* operation = due.pop_front()) operation->start();
-    if (paused) running_ = std::move(paused);
+    if (outer) return;
+    while (!held_.empty()) start(*held_.front().operation);
+    holds_borrowers_ = false;
+    if (lower_on_stack_) running_ = std::move(lower_on_stack_);
   }
 
   Ref<StateBase> running_;
-  Ref<StateBase> callee_;  // the outermost that was running when one was last called
-  List<HeldStart> held_;
+  Ref<StateBase> callee_;          // the outermost that was running when one was last called
+  Ref<StateBase> lower_on_stack_;  // aborted by the code that is running, and to go on after it
+  List<HeldStart::LoopLink> held_;
   EndOfRun end_of_run_{*this};
+  bool holds_borrowers_ = false;
 };
 
 }  // namespace rondo::detail

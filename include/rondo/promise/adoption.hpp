@@ -9,6 +9,20 @@ template <bool from_task, class T>
 void settle_as(Realm& realm, State<T>& target, StateBase* settled) noexcept {
   if (!settled || settled->is_rejected()) return realm.pass_failure(target, settled);
   auto& source = static_cast<State<T>&>(*settled);
+  if constexpr (from_task && is_optional<T>) {
+    // Which item it gets stays open until the target's value is taken.
+    if (source.flags.is_provisional && target.flags.is_task) {
+      if (!store_or_reject(realm, target, [&] { return std::move(source.value); })) return;
+      pass_reservation(realm, target, source);
+      if (target.flags.reserves) {
+        source.flags.taken = true;
+        return realm.fulfil(target);
+      }
+      source.destroy_value();
+      source.emplace(std::move(target.value));
+      target.destroy_value();
+    }
+  }
   if (!store_or_reject(realm, target, [&] { return source.template take<from_task>(); })) return;
   if constexpr (from_task) pass_reservation(realm, target, source);
   realm.fulfil(target);

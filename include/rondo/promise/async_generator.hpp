@@ -33,7 +33,7 @@ class AsyncGenerator {
   }
   ~AsyncGenerator() {
     if (!core_) return;
-    start_held_operations();
+    core_->held.flush();
     core_->drop();
   }
 
@@ -42,7 +42,7 @@ class AsyncGenerator {
   RONDO_HOT Task<std::optional<T>> next() {
     detail::Realm& realm = home("next()");
     if (detail::must_hold(realm)) [[unlikely]]
-      return detail::hold(realm, [&realm, core = core_] { return request(realm, *core, Request::Kind::next); });
+      return core_->held.unless_aborted([&realm, core = core_] { return request(realm, *core, Request::Kind::next); });
     return request(realm, *core_, Request::Kind::next);
   }
 
@@ -50,7 +50,7 @@ class AsyncGenerator {
   /// clean-up has finished.
   Task<std::optional<T>> return_() {
     detail::Realm& realm = home("return_()");
-    realm.aborted_code.start_held();
+    core_->held.flush();
     return request(realm, *core_, Request::Kind::end);
   }
 
@@ -113,7 +113,12 @@ class NextItem : public AwaiterSource {
   explicit NextItem(AsyncGenerator<T>& generator) noexcept : generator_(generator) {}
 
   /// Whether an abort of the loop has gone on to the generator.
-  bool has_aborted_generator() const noexcept { return generator_.core_ && generator_.core_->flags.aborted; }
+  bool has_aborted_generator() const noexcept { return request_ && request_->core().flags.aborted; }
+
+  /// Whether the loop has been let go, so that the generator may be gone.
+  bool is_let_go() const noexcept { return consumer_ && consumer_->is_let_go(); }
+
+  bool has_asked() const noexcept { return consumer_ != nullptr; }
 
   RONDO_HOT ItemAwaiter awaiter_for(Frame& consumer) {
     if (consumer.is_aborted()) [[unlikely]]
@@ -122,6 +127,7 @@ class NextItem : public AwaiterSource {
     if (core && request_ && core->can_resubmit(*request_)) [[likely]] {
       core->resubmit(Frame::home(), *request_);
     } else {
+      consumer_ = &consumer;
       Realm& realm = generator_.home("for_await()");
       request_ = realm.make<Request>(realm, *core, Request::Kind::next_of_loop);
       core->submit(realm, *request_);
@@ -132,6 +138,7 @@ class NextItem : public AwaiterSource {
  private:
   AsyncGenerator<T>& generator_;
   Ref<Request> request_;
+  Frame* consumer_ = nullptr;
 };
 
 template <class R>
@@ -182,10 +189,11 @@ Task<> iterate(Generator generator, Body body) {
   } catch (...) {
     // An abort between two items leaves a borrowed generator to its owner.
     const bool is_ours = !std::is_reference_v<Generator> || next_item.has_aborted_generator();
-    const bool must_end_it = is_in_body || (is_ours && is_abort(std::current_exception()));
-    if (!must_end_it || realm.aborted_code.is_let_go()) throw;
+    const bool must_end_it = is_in_body || (is_ours && next_item.has_asked() && is_abort(std::current_exception()));
+    if (!must_end_it || next_item.is_let_go()) throw;
     failure = Frame::current_failure(Where::current());
   }
+  if (next_item.is_let_go()) co_await fail(abort_error());
   try {
     co_await shield(generator.return_());
   } catch (...) {

@@ -19,7 +19,7 @@ class ChainLink final : public PooledState<ChainLink<task, In, Out, Step>, Out, 
     this->producer = this;
     this->retain();
   }
-  ~ChainLink() {}  // NOLINT(*-use-equals-default): `finish` has destroyed the step
+  ~ChainLink() {}  // NOLINT(*-use-equals-default): the step has been destroyed
 
   void run(Scheduler& scheduler) override {
     Realm& realm = Realm::of(scheduler);
@@ -29,16 +29,28 @@ class ChainLink final : public PooledState<ChainLink<task, In, Out, Step>, Out, 
     } else {
       take_step(realm);
     }
+    std::destroy_at(std::addressof(step_));
     finish();
   }
 
   void discard() noexcept override {
     if (this->is_pending()) this->producer = nullptr;
     take_source();
+    shed();
     finish();
   }
 
   StateBase* product() noexcept override { return this; }
+
+  void notice_unwanted() noexcept override {
+    if constexpr (requires { step_.notice_unwanted(); }) {
+      if (is_linked() && !this->flags.resolved) step_.notice_unwanted();
+    }
+  }
+
+  void shed() noexcept override {
+    if (!this->flags.resolved) destroy_step();
+  }
 
  private:
   RONDO_HOT void take_step(Realm& realm) noexcept {
@@ -49,8 +61,13 @@ class ChainLink final : public PooledState<ChainLink<task, In, Out, Step>, Out, 
     }
   }
 
-  RONDO_HOT void finish() noexcept {
+  // A link has no resolvers, which leaves their flag free to say that the step has gone.
+  void destroy_step() noexcept {
+    this->flags.resolved = true;
     std::destroy_at(std::addressof(step_));
+  }
+
+  RONDO_HOT void finish() noexcept {
     context.reset();
     this->release();
   }

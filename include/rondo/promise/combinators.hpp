@@ -32,7 +32,7 @@ template <Thenable H, class Part, class Out>
 void pass_reservation_of(Realm& realm, State<Out>& output, Join::Input& input, bool is_used = true,
                          std::size_t index = 0) noexcept {
   if constexpr (is_task<H>) {
-    if (is_used && input.source->flags.reserves)
+    if (is_used && (input.source->flags.reserves || input.source->is_rejected()))
       pass_reservation<Part>(realm, output, source_of<H>(input), index);
   }
 }
@@ -91,10 +91,10 @@ struct Arguments {
   /// Whether an input has given a value that could not go back to where it came from.
   static bool has_value_to_lose([[maybe_unused]] Inputs inputs) noexcept {
     [[maybe_unused]] auto input = inputs.begin();
-    [[maybe_unused]] const auto is_final = [](const StateBase* state, bool has_value) {
-      return has_value && state && state->is_fulfilled() && !state->flags.reserves;
+    [[maybe_unused]] const auto is_final = [](StateBase* state, bool has_value) {
+      return has_value && state && state->is_fulfilled() && !state->origin_of_item();
     };
-    return (is_final((input++)->source, is_task<H> && !std::is_void_v<ValueOf<H>>) || ...);
+    return (is_final((input++)->source, is_task<H> && !is_nothing_to_lose<ValueOf<H>>) || ...);
   }
 
   template <std::size_t index = 0>
@@ -196,15 +196,6 @@ struct Race {
 template <class Layout>
 struct Any : Race<Layout> {
   static constexpr DecidedBy decided_by{.value = true, .error = false};
-  using Result = typename Layout::Winner;
-
-  static Stored<Result> result(Inputs inputs, Join::Input* winner) {
-    if (winner) return Layout::pick(inputs, *winner);
-    std::vector<std::exception_ptr> errors;
-    errors.reserve(inputs.size());
-    for (const Join::Input& input : inputs) errors.push_back(input.source->failure->error());
-    throw AggregateError(std::move(errors));
-  }
 };
 
 template <class Layout>
@@ -238,13 +229,26 @@ class JoinState final : public PooledState<JoinState<Kind>, typename Kind::Resul
   void settle(Realm& realm, Inputs inputs, Input* winner) noexcept override {
     const StateBase* const failed = winner && winner->source->is_rejected() ? winner->source : nullptr;
     if (failed && !outweighs_failure(inputs)) return realm.pass_failure(*this, failed);
-    const Where origin = inputs.empty() || !inputs[0].source || !inputs[0].source->is_rejected()
-                             ? Where::current()
-                             : inputs[0].source->failure->origin();
-    if (!store_or_reject(realm, *this, [&] { return Kind::result(inputs, winner); }, origin)) return;
+    if (Kind::decided_by.value && !winner) return fail_with_all(realm, inputs);
+    if (!store_or_reject(realm, *this, [&] { return Kind::result(inputs, winner); })) return;
     Kind::pass_reservations(realm, *this, inputs, winner);
     realm.fulfil(*this);
     if (failed && !failed->failure->is_quiet()) realm.report_and_go_on(*failed->failure);
+  }
+
+  // The report has the place and the locals of the first error.
+  void fail_with_all(Realm& realm, Inputs inputs) noexcept {
+    try {
+      std::vector<std::exception_ptr> errors;
+      errors.reserve(inputs.size());
+      for (const Join::Input& input : inputs) errors.push_back(input.source->failure->error());
+      const Failure* const first = inputs.empty() ? nullptr : inputs[0].source->failure;
+      const ContextScope scope(realm, first ? first->locals() : realm.local_values());
+      realm.reject(*this, std::make_exception_ptr(AggregateError(std::move(errors))),
+                   first ? first->origin() : Where::current());
+    } catch (const std::bad_alloc&) {
+      realm.reject_with_caught(*this);
+    }
   }
 
   static bool outweighs_failure([[maybe_unused]] Inputs inputs) noexcept {

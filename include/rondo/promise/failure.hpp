@@ -6,6 +6,12 @@
 
 namespace rondo::detail {
 
+/// Returns a reserved error to where it came from.
+class ErrorRefund : public Counted {
+ public:
+  virtual void give_back() noexcept = 0;
+};
+
 /// An error, its origin, and the awaits that it has passed through. States along a chain share one.
 /// Making one never fails: without memory, the awaits go unrecorded or the error becomes `bad_alloc`.
 class Failure {
@@ -43,10 +49,34 @@ class Failure {
     }
   }
 
+  /// A copy of this failure that calls `give_back()` if it is dropped unseen. Without memory, this one.
+  template <class GiveBack>
+  Ref<Failure> reserved(Scheduler& loop, GiveBack give_back) noexcept {
+    struct Call final : ErrorRefund {
+      explicit Call(GiveBack&& given) : function(std::move(given)) {}
+      void give_back() noexcept override { function(); }
+      GiveBack function;
+    };
+    try {
+      Ref<Failure> copy(loop.pool.create<Failure>(error_, cause_, where_, locals_));
+      copy->refund_ = Ref<ErrorRefund>(new Call(std::move(give_back)));
+      return copy;
+    } catch (const std::bad_alloc&) {
+      return Ref(this);
+    }
+  }
+
+  bool is_reserved() const noexcept { return static_cast<bool>(refund_); }
+
+  void give_back() noexcept {
+    if (is_reserved()) Ref(std::move(refund_))->give_back();
+  }
+
   const std::exception_ptr& error() const noexcept { return error_; }
   bool is_abort() const noexcept { return detail::is_abort(error_); }
   bool is_quiet() const noexcept { return detail::is_quiet(error_); }
 
+  const LocalValues& locals() const noexcept { return locals_; }
   Where origin() const noexcept { return cause_ ? cause_->origin() : where_; }
 
   ErrorReport report() const {
@@ -74,6 +104,7 @@ class Failure {
 
   std::exception_ptr error_;
   Ref<Failure> cause_;
+  Ref<ErrorRefund> refund_;
   LocalValues locals_;
   Where where_;  // an await or, without a cause, the origin
   std::uint32_t depth_;

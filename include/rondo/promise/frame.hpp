@@ -29,9 +29,9 @@ class Frame : public Waiter {
   /// Suspends until `operand` has settled.
   template <bool from_task>
   RONDO_HOT void suspend_on(StateBase* operand, Where where) {
-    where_ = where;
     Realm& realm = home();
-    if (takes_shortcuts_ && operand) [[likely]] {
+    if (takes_shortcuts_ && wake_ == Wake::directly && operand) [[likely]] {
+      where_ = where;
       const std::uint32_t fulfilled_key = realm.shortcut_key();
       const std::uint32_t pending_key = fulfilled_key - 1;
       if (operand->key == fulfilled_key && (!from_task || claim(*operand))) {
@@ -47,7 +47,7 @@ class Frame : public Waiter {
         return realm.park(*this, *operand);
       }
     }
-    suspend_with_all_checks(operand);
+    suspend_with_all_checks(operand, where);
   }
 
   /// The same question for a bare tick.
@@ -137,6 +137,10 @@ class Frame : public Waiter {
       return realm.queue_microtask(*this);
     }
     const AbortedCode::Run run(realm.aborted_code, *state_);
+    // Even if it catches the error and returns, the Tasks that it had started must not outlive its locals.
+    const int lets_go = state_->flags.let_go && is_aborted() ? 1 : 0;
+    realm.unwinding_frames += lets_go;
+    const ScopeExit unwound([&] { realm.unwinding_frames -= lets_go; });
     const bool ends_in_failure = (extra_steps_ & propagates) != 0 && !has_fulfilled_operand();
     extra_steps_ &= runs_aborted;
     if (ends_in_failure) return fail(realm, take_failure());
@@ -175,6 +179,18 @@ class Frame : public Waiter {
  private:
   enum class Wake : std::uint8_t { directly, outcome, abort };  // `directly`: with no count of an operand
 
+  /// Stands in for the handle of an operand whose value is yet to be read.
+  struct KeptOperand final : Waiter {
+    explicit KeptOperand(StateBase& kept) noexcept : Waiter(nullptr), operand(&kept) {}
+    void run(Scheduler& /*scheduler*/) override { discard(); }
+    void discard() noexcept override {
+      take_source();
+      BlockPool::destroy(this);
+    }
+
+    Ref<StateBase> operand;
+  };
+
   // What the queue has to do besides resuming the frame. Node 10 wraps the operand in a promise, which takes a
   // tick to subscribe to it and another to settle.
   static constexpr std::uint8_t subscribes = 1;
@@ -207,7 +223,15 @@ class Frame : public Waiter {
     takes_shortcuts_ = true;
   }
 
-  BOOST_NOINLINE void suspend_with_all_checks(StateBase* operand) {
+  // In `f(co_await a, co_await b)`, GCC begins the second await before it ends the first.
+  void finish_earlier_await() {
+    const Ref<StateBase> operand = finish_await();
+    if (operand->refs == 1) home().watch(*home().pool.create<KeptOperand>(*operand), *state_);
+  }
+
+  BOOST_NOINLINE void suspend_with_all_checks(StateBase* operand, Where where) {
+    if (wake_ != Wake::directly) finish_earlier_await();
+    where_ = where;
     Realm& realm = check_consumable(operand, "co_await");
     if (operand == state_)
       misuse("a coroutine cannot await its own Task or Promise, as it does at ", to_text(where_).c_str());

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <optional>
+#include <rondo/promise/conservation.hpp>
 #include <rondo/promise/returned_items.hpp>
-#include <rondo/promise/task.hpp>
 
 namespace rondo::detail {
 
@@ -32,13 +32,13 @@ class GeneratorRequest final
   }
 
   StateBase* on_abort(Realm& realm) noexcept override {
-    if (kind == Kind::end) return nullptr;
+    if (kind == Kind::end || (has_item() && !this->flags.let_go)) return nullptr;  // that item is a tick away
     if (kind == Kind::next_of_loop && core_->is_working_on(*this)) return core_.get();
     return withdraw(realm);
   }
 
   StateBase* on_let_go(Realm& realm) noexcept override {
-    if (core_->is_working_on(*this)) return kind != Kind::next || core_->is_dropped ? core_.get() : nullptr;
+    if (core_->is_working_on(*this) && (kind != Kind::next || (realm.is_closed() && core_->is_dropped))) return core_.get();
     return realm.is_closed() ? nullptr : withdraw(realm);
   }
 
@@ -71,7 +71,7 @@ class GeneratorRequest final
 
   void give_back() noexcept override {
     this->flags.is_provisional = false;
-    if (this->is_rejected()) return core_->owe_failure_again();
+    
     if (has_item()) core_->give_back(number, this->value, !this->is_pending());
   }
 
@@ -104,6 +104,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   }
 
   ReturnedItems<T> returned;
+  HeldCalls held;
   bool is_dropped = false;
 
   RONDO_HOT void submit(Realm& realm, Request& request) noexcept {
@@ -130,7 +131,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   /// The generator's handle is being destroyed.
   void drop() noexcept {
     is_dropped = true;
-    if (!active_) finish_dropped();
+    if (!active_ || active_->kind == Request::Kind::end) finish_dropped();
   }
 
   /// Whether the frame is on its way to an item or an end for `request`.
@@ -161,10 +162,11 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
     } catch (...) {
       Scheduler::print({std::current_exception(), {}}, "an item could not be given back");
     }
+    if (was_ended_) returned.clear_unclaimed();
     if (serves && active_) at_home_of(*this, [this](Realm& realm) { serve(realm, false); });
   }
 
-  void owe_failure_again() noexcept { owes_failure_ = true; }
+  
 
   /// Keeps a yielded item for the request that waits for it, or else for the next.
   template <class V>
@@ -280,6 +282,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   void end_active(Realm& realm) noexcept {
     is_busy_ = false;
     if (active_ && active_->kind == Request::Kind::end) {
+      was_ended_ = true;
       returned.clear_unclaimed();
       tell_of_end(realm, *take_active());
     }
@@ -289,8 +292,8 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   void tell_of_end(Realm& realm, Request& request) noexcept {
     if (std::exchange(owes_failure_, false)) {
       this->flags.handled = true;
-      request.flags.reserves = !this->failure->is_abort();
-      return realm.pass_failure(request, this);
+      if (this->failure->is_abort()) return realm.pass_failure(request, this);
+      return realm.reject(request, this->failure->reserved(realm, [self = Ref(this)] { self->owes_failure_ = true; }));
     }
     request.emplace();
     request.fulfil(realm);
@@ -339,6 +342,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   bool is_busy_ = false;  // the frame or this job is running, waiting or queued
   bool is_plain_ = true;  // it has not been aborted or ended, and no item has come back
   bool owes_failure_ = false;
+  bool was_ended_ = false;  // by `return_`
 };
 
 }  // namespace rondo::detail

@@ -72,15 +72,18 @@ struct Access {
   }
 };
 
-/// How many exceptions are in flight, and failures that unwind a frame without one.
-RONDO_HOT int unwindings() noexcept {
-  return exceptions_in_flight() + (current_scheduler ? Realm::of(*current_scheduler).unwinding_frames : 0);
+/// How many exceptions are in flight, and other unwindings under way, as far as a state can count them.
+RONDO_HOT unsigned unwindings(const Scheduler* loop) noexcept {
+  constexpr unsigned most = 127;
+  const int others = loop ? static_cast<const Realm*>(loop)->unwinding_frames : 0;
+  const auto count = static_cast<unsigned>(exceptions_in_flight() + others);
+  return count < most ? count : most;
 }
 
 /// Lets a Task's destructor tell an exception that unwinds its owner from one that was in flight before.
 RONDO_HOT void note_unwindings(StateBase& state) noexcept {
-  const int frames = Realm::of(*current_scheduler).unwinding_frames;
-  state.unwinding = static_cast<std::uint8_t>(exceptions_in_flight() + frames);
+  state.is_marked = false;
+  state.unwinding = unwindings(&Realm::of(*current_scheduler));
 }
 
 /// The handle for a state that is not a coroutine's.

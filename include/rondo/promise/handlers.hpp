@@ -144,6 +144,10 @@ struct Restore {
     settle_as<from_task>(realm, output, cleanup.is_rejected() ? &cleanup : original.get());
   }
 
+  void notice_unwanted() const noexcept {
+    if (from_task && original->is_fulfilled()) Realm::revoke(*original);
+  }
+
   Ref<State<T>> original;
 };
 

@@ -21,9 +21,9 @@ class RealmDirectory {
   }
 
   /// Null if the loop is gone.
-  static std::shared_ptr<Realm> find(const StateBase& state) noexcept {
+  static std::shared_ptr<Realm> find(std::uint32_t key) noexcept {
     const std::lock_guard lock(instance().mutex_);
-    const auto found = instance().realms_.find(state.key & ~StateBase::status_mask);
+    const auto found = instance().realms_.find(key);
     return found == instance().realms_.end() ? nullptr : found->second.lock();
   }
 
@@ -37,17 +37,23 @@ class RealmDirectory {
   std::map<std::uint32_t, std::weak_ptr<Realm>> realms_;
 };
 
-/// Calls `action(realm)` with the loop of `state` current, entering that if it is between runs. If the loop is
+/// Calls `action(realm)` with the loop of a state current, entering that if it is between runs. If the loop is
 /// gone, there is nothing left to act on. False only if another thread is running it.
 template <class Action>
-bool at_home_of(const StateBase& state, Action action) noexcept {
-  if (Realm* realm = Realm::if_home_of(state)) {
+bool at_home_of(std::uint32_t state_key, Action action) noexcept {
+  const std::uint32_t key = state_key & ~StateBase::status_mask;
+  if (auto* realm = static_cast<Realm*>(current_scheduler); realm && realm->pending_key == key) {
     action(*realm);
     return true;
   }
-  const std::shared_ptr<Realm> home = RealmDirectory::find(state);
+  const std::shared_ptr<Realm> home = RealmDirectory::find(key);
   return !home ||
          home->enter([](Realm& realm, void* erased) { (*static_cast<Action*>(erased))(realm); }, &action);
+}
+
+template <class Action>
+bool at_home_of(const StateBase& state, Action action) noexcept {
+  return at_home_of(state.key, std::move(action));
 }
 
 /// Aborts `state` for the public function `caller`, also between runs and after its loop is gone.

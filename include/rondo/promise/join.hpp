@@ -29,6 +29,7 @@ class Join : public AbortFan {
       join_.has_lost_input_ = true;
       join_.count_down();
     }
+    void shed() noexcept override { join_.shed(); }
     StateBase* product() noexcept override { return &join_.output_; }
 
    private:
@@ -73,12 +74,14 @@ class Join : public AbortFan {
   }
 
   void let_go_of_children(Realm& realm) noexcept final {
-    const Ref<StateBase> alive(&output_);
-    ++outstanding_;
+    const Pin pin(*this);
     for (Input& input : inputs_) {
-      if (input.is_linked()) realm.let_go_of_source(input);
+      if (input.is_linked()) {
+        realm.let_go_of_source(input);
+      } else {
+        give_up(input);
+      }
     }
-    if (--outstanding_ == 0 && std::exchange(holds_output_, false)) output_.release();
   }
 
  protected:
@@ -89,6 +92,21 @@ class Join : public AbortFan {
   virtual void settle(Realm& realm, std::span<Input> inputs, Input* winner) noexcept = 0;
 
  private:
+  /// Keeps the inputs in place while code runs that may end them.
+  class Pin {
+   public:
+    explicit Pin(Join& join) noexcept : join_(join), alive_(&join.output_) { ++join.outstanding_; }
+    Pin(const Pin&) = delete;
+    Pin& operator=(const Pin&) = delete;
+    ~Pin() {
+      if (--join_.outstanding_ == 0 && std::exchange(join_.holds_output_, false)) alive_->release();
+    }
+
+   private:
+    Join& join_;
+    Ref<StateBase> alive_;
+  };
+
   template <class VisitStates>
   static void claim_all(const char* caller, VisitStates& visit_states) {
     std::size_t claimed = 0;
@@ -134,8 +152,7 @@ class Join : public AbortFan {
 
   /// Returns whether a Task is still running.
   bool cut_off(Realm& realm) noexcept {
-    const Ref<StateBase> alive(&output_);
-    ++outstanding_;  // keeps the inputs in place meanwhile
+    const Pin pin(*this);
     for (Input& input : inputs_) {
       if (!input.is_parked()) continue;
       if (input.source->flags.is_task) {
@@ -145,9 +162,23 @@ class Join : public AbortFan {
         input.discard();
       }
     }
-    const bool is_waiting = std::any_of(inputs_.begin(), inputs_.end(), [](Input& i) { return i.is_parked(); });
-    if (--outstanding_ == 0 && std::exchange(holds_output_, false)) output_.release();
-    return is_waiting;
+    return std::any_of(inputs_.begin(), inputs_.end(), [](Input& input) { return input.is_parked(); });
+  }
+
+  // For an input that has run: the result that was to be made of it is no longer wanted.
+  void give_up(Input& input) noexcept {
+    if (!input.source || !input.source->is_fulfilled()) return;
+    has_lost_input_ = true;
+    if (winner_ == &input) winner_ = nullptr;
+    input.drop_outcome();
+  }
+
+  void shed() noexcept {
+    if (std::exchange(has_shed_, true)) return;
+    const Pin pin(*this);
+    for (Input& input : inputs_) {
+      if (!input.is_linked()) give_up(input);
+    }
   }
 
   void drop_losers() noexcept {
@@ -158,6 +189,11 @@ class Join : public AbortFan {
 
   void conclude(Realm& realm) noexcept {
     if (!output_.is_pending()) return;
+    const bool is_unwanted = output_.flags.let_go && output_.flags.aborted;
+    if (is_unwanted && !(winner_ && winner_->source->is_rejected())) {
+      has_lost_input_ = true;
+      winner_ = nullptr;
+    }
     if (winner_ || !has_lost_input_) {
       settle(realm, inputs_, winner_);
     } else if (output_.flags.aborted) {
@@ -189,6 +225,7 @@ class Join : public AbortFan {
   Input* winner_ = nullptr;
   std::size_t outstanding_ = 0;  // inputs that are parked or queued
   DecidedBy decided_by_;
+  bool has_shed_ = false;
   bool has_lost_input_ = false;  // one will never deliver an outcome
   bool holds_output_ = false;    // while any input is outstanding
 };

@@ -38,6 +38,7 @@ class KeptCall final : public Waiter {
     BlockPool::destroy(this);
   }
   std::uint64_t teardown_rank() const noexcept override { return rank_; }
+  bool is_keeper() const noexcept override { return true; }
   bool is_let_go() noexcept override { return source && source->flags.let_go; }
 
  private:
@@ -62,7 +63,10 @@ RONDO_HOT auto invoke_kept(Realm& realm, F&& callable, Args&&... args) {
     });
     auto result = call->call();
     StateBase* const state = Access::state(result);
-    if (state && state->is_pending() && realm.owns(*state)) realm.watch(*std::exchange(call, nullptr), *state);
+    if (state && state->is_pending() && realm.owns(*state)) {
+      state->flags.has_keeper = true;
+      realm.watch(*std::exchange(call, nullptr), *state);
+    }
     return result;
   }
 }

@@ -14,15 +14,18 @@ class LettingGo {
   BOOST_NOINLINE static void run(Realm& realm, StateBase& root) noexcept {
     if (!root.is_pending() || (root.flags.shielded && !realm.is_closed())) return;
     const Realm::Spreading outer = std::exchange(realm.spreading, {});
+    const StateBase::Burial outer_burial = StateBase::burial;
     if (depth() == deepest) {
       realm.mark_let_go(root);  // behind the bookmark of the destructor that called this one
     } else {
       ++depth();
+      StateBase::burial = {};
       if (realm.is_closed()) {
         destroy(realm, root);
       } else {
         unwind(realm, root);
       }
+      StateBase::burial = outer_burial;
       --depth();
     }
     realm.spreading = outer;
@@ -69,7 +72,7 @@ class LettingGo {
 
   // A `ClosedError` is what the owner's other members cause as they go.
   static bool is_worth_reporting(const StateBase& state) noexcept {
-    if (!state.is_rejected() || state.flags.reserves || state.failure->is_abort()) return false;
+    if (!state.is_rejected() || state.failure->is_reserved() || state.failure->is_abort()) return false;
     return exception_as<ClosedError>(state.failure->error()) == nullptr;
   }
 
@@ -78,10 +81,12 @@ class LettingGo {
     Bookmark bookmark;
     realm.microtasks.push_front(bookmark);
     realm.mark_let_go(root);
+    ++realm.unwinding_frames;  // so that a frame lets go of the Tasks among its locals
+    const ScopeExit unwound([&] { --realm.unwinding_frames; });
     for (Job* job = nullptr; (job = &realm.microtasks.pop_front()) != &bookmark;) {
       Waiter& waiter = *job->as_waiter();
-      if (waiter.source && waiter.source->flags.let_go && waiter.source->flags.is_marked) {
-        waiter.product()->flags.is_marked = true;
+      if (waiter.source && waiter.source->flags.let_go && waiter.source->is_marked) {
+        waiter.product()->is_marked = true;
         realm.microtasks.push_back(waiter);
       } else {
         waiter.discard();

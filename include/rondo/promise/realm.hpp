@@ -46,7 +46,7 @@ class Realm : public Scheduler {
   List<Resumable> generators;
   /// The failure that an await threw last, so that the coroutine that lets it out can extend its trail.
   Ref<Failure> last_thrown;
-  /// Frames that a failure is destroying without an exception, which counts as unwinding them.
+  /// Frames that are ending as if by an exception: with a failure that is not thrown, or since they were let go.
   int unwinding_frames = 0;
 
   static Realm& of(Scheduler& scheduler) noexcept { return static_cast<Realm&>(scheduler); }
@@ -176,9 +176,13 @@ class Realm : public Scheduler {
   BOOST_NOINLINE void mark_let_go(StateBase& root) noexcept {
     Ref<StateBase> state(&root);
     while (state && state->is_pending()) {
-      state->flags.is_marked = state->flags.let_go;  // what is left of an earlier call is still being worked on
+      state->is_marked = state->flags.let_go;  // what is left of an earlier call is still being worked on
       state->flags.let_go = true;
-      if (state->flags.is_marked || (state->flags.shielded && !closed_)) return;
+      if (state->is_marked) return;
+      if (state->flags.shielded && !closed_) {
+        if (state->producer && !state->flags.counts_resolvers) state->producer->notice_unwanted();
+        return;
+      }
       StateBase* next = nullptr;
       if (!state->flags.aborted && !closed_) {
         state->flags.aborted = true;
@@ -255,7 +259,7 @@ class Realm : public Scheduler {
   /// Reports an error that must not end the loop, such as that of one connection in a server.
   void report_and_go_on(ErrorReport report) noexcept {
     const ErrorHook& hook = rejections.unhandled_hook ? rejections.unhandled_hook : uncaught_hook;
-    if (hook) report = call_hook(hook, report);
+    if (hook && !is_in_hook) report = call_hook(hook, report);
     if (report.error) print(report);
   }
 
@@ -335,7 +339,7 @@ class Realm : public Scheduler {
   RONDO_HOT void wake_waiters(StateBase& state) noexcept {
     Waiter* const last = std::exchange(state.last_waiter, nullptr);
     const bool has_several = static_cast<Waiter&>(*last->prev).source == &state;
-    if (has_several || state.flags.skips_tick || state.flags.let_go) [[unlikely]]
+    if (has_several || state.flags.skips_tick || state.flags.let_go || state.flags.has_keeper) [[unlikely]]
       return wake_unusual(state, *last);
     wake(state, *last);
   }
@@ -349,17 +353,16 @@ class Realm : public Scheduler {
   BOOST_NOINLINE void wake_unusual(StateBase& state, Waiter& last) noexcept {
     Link* before = &last;
     while (static_cast<Waiter*>(before)->source == &state) before = before->prev;
-    if (state.flags.skips_tick && !state.flags.let_go && !closed_) {
-      for (Link* link = &last; link != before;) {
-        auto& waiter = *static_cast<Waiter*>(std::exchange(link, link->prev));
-        waiter.unlink();
-        state.retain();
-        microtasks.push_front(waiter);
-        note_queued(waiter, Queue::microtask);
-      }
-      return;
+    const bool may_jump_queue = (state.flags.skips_tick || state.flags.has_keeper) && !state.flags.let_go && !closed_;
+    for (Link* link = &last; may_jump_queue && link != before;) {
+      auto& waiter = *static_cast<Waiter*>(std::exchange(link, link->prev));
+      if (!state.flags.skips_tick && !waiter.is_keeper()) continue;
+      waiter.unlink();
+      state.retain();
+      microtasks.push_front(waiter);
+      note_queued(waiter, Queue::microtask);
     }
-    while (last.is_parked()) wake(state, *static_cast<Waiter*>(before->next));
+    while (static_cast<Waiter*>(before->next)->source == &state) wake(state, *static_cast<Waiter*>(before->next));
     if (state.flags.let_go && state.is_fulfilled()) revoke(state);
   }
 
@@ -393,7 +396,7 @@ inline StateBase* StateBase::on_abort(Realm& realm) noexcept {
 
 inline StateBase* StateBase::on_let_go(Realm& realm) noexcept {
   if (!producer || flags.counts_resolvers) return nullptr;
-  flags.is_marked = is_being_produced();
+  is_marked = is_being_produced();
   producer->notice_let_go();
   return realm.hasten(*producer);
 }

@@ -40,6 +40,14 @@ class Waiter : public Job {
   /// The product has just been aborted, or let go.
   virtual void notice_abort(Realm& /*realm*/) noexcept {}
   virtual void notice_let_go() noexcept {}
+  /// The product is shielded, and runs on, but nobody will get its value.
+  virtual void notice_unwanted() noexcept {}
+
+  /// Whether it only keeps the closure of its source's coroutine alive.
+  virtual bool is_keeper() const noexcept { return false; }
+
+  /// Teardown is about to destroy the frames: a waiter that is none destroys what it has of the user's.
+  virtual void shed() noexcept {}
 
   /// For a coroutine, the await at which it is suspended.
   virtual const Where* suspension_point() const noexcept { return nullptr; }
@@ -66,6 +74,7 @@ struct Refund {
   Refund* next;
   Ref<StateBase> source;
   std::size_t index;
+  StateBase* origin;  // if the value is one reserved item and no more, the state that reserved it
   void (*restore)(StateBase& holder, StateBase& source, std::size_t index);
 };
 
@@ -88,6 +97,24 @@ class StateBase {
     return is_pending() && !flags.counts_resolvers && producer && !producer->is_linked();
   }
 
+  /// If its value is one reserved item and no more, the state that reserved it.
+  StateBase* origin_of_item() noexcept {
+    if (!is_fulfilled() || !flags.reserves) return nullptr;
+    return refunds ? refunds->origin : this;
+  }
+
+  /// Whether `matches` holds for a state that waits for this Task, directly or not.
+  template <class Matches>
+  bool is_awaited_by(Matches matches) const {
+    const StateBase* lagging = this;  // which the walk meets again if Tasks await each other in a ring
+    bool moves = false;
+    for (const StateBase* state = consumer(); state && state != lagging; state = state->consumer()) {
+      if (matches(*state)) return true;
+      if (std::exchange(moves, !moves)) lagging = lagging->consumer();
+    }
+    return false;
+  }
+
   void retain() noexcept { ++refs; }
   RONDO_HOT void release() noexcept {
     if (--refs == 0) on_unreferenced();
@@ -100,6 +127,16 @@ class StateBase {
   /// Follows `on_abort` if the state is let go and still pending. Queues what has to run for it to end, and
   /// returns the next state to let go, if any. Defined with `Realm`.
   virtual StateBase* on_let_go(Realm& realm) noexcept;
+
+  /// A reserved item is about to be taken. If an earlier one has gone back meanwhile, this swaps the two.
+  virtual void confirm_value() {}
+
+  /// The states that have died inside another's destructor, and are yet to be destroyed.
+  struct Burial {
+    StateBase* dead;
+    bool is_under_way;
+  };
+  static inline constinit thread_local Burial burial{};
 
   /// Nobody will take this settled Task's outcome: what it reserved goes back, and its value is destroyed.
   /// In a loop, since a reserved item may have passed through any number of states.
@@ -131,7 +168,7 @@ class StateBase {
     bool owned : 1;           // a Task's handle, or whatever consumed it, answers for its failure
     bool taken : 1;           // a Task's value has been moved out, or dropped
     bool has_value : 1;       // kept only for values with a destructor
-    bool reserves : 1;        // its outcome goes back to where it came from, unless it is taken
+    bool reserves : 1;        // its value goes back to where it came from, unless it is taken
     bool is_provisional : 1;  // `confirm_value` has yet to be called
     bool resolved : 1;        // the resolvers have been used
     bool counts_resolvers : 1;
@@ -142,10 +179,13 @@ class StateBase {
     bool let_go : 1;  // nobody gets its value; unless it is shielded, it ends at once
     bool shielded : 1;
     bool skips_tick : 1;  // its waiter continues with no tick, as if the two were one function
-    bool is_marked : 1;   // for the length of one walk over states
+    bool has_keeper : 1;  // a waiter keeps its coroutine's closure, and goes before any other microtask
     bool consumed;        // the Task was awaited, chained or joined
   } flags;
-  std::uint8_t unwinding = 0;  // how many unwindings were under way when the Task was made
+  
+  // One byte, which a new Task sets with one store.
+  bool is_marked : 1 = false;  // for the length of one walk over states
+  std::uint8_t unwinding : 7 = 0;  // how many unwindings were under way when the Task was made
 
  protected:
   StateBase(std::uint32_t pending_key, bool is_task) noexcept : key(pending_key), flags() {
@@ -160,23 +200,20 @@ class StateBase {
 
   virtual void drop_value() noexcept = 0;
 
-  /// Returns the outcome to the channel, stream or generator from which this state reserved it.
+  /// Returns the value to the channel, stream or generator from which this state reserved it.
   virtual void give_back() noexcept {}
 
-  /// The reserved item is about to be taken. If an earlier one has gone back meanwhile, this swaps the two.
-  virtual void confirm_value() {}
+  
 
   /// Whether a fulfilled state has something to give back or to free.
   bool has_reservation() const noexcept { return flags.reserves && (!flags.taken || refunds); }
 
   /// Destroys this state, and in a loop all that die with it, so that long chains use constant stack.
   BOOST_NOINLINE void bury() noexcept {
-    static constinit thread_local StateBase* dead = nullptr;
-    static constinit thread_local bool burying = false;
-    burial_link() = std::exchange(dead, this);
-    if (std::exchange(burying, true)) return;
-    while (StateBase* state = dead) {
-      dead = state->burial_link();
+    burial_link() = std::exchange(burial.dead, this);
+    if (std::exchange(burial.is_under_way, true)) return;
+    while (StateBase* state = burial.dead) {
+      burial.dead = state->burial_link();
       if (state->is_pending()) {
         state->abandon_waiters();
       } else if (state->is_rejected()) {
@@ -187,17 +224,25 @@ class StateBase {
       }
       state->dispose();
     }
-    burying = false;
+    burial.is_under_way = false;
   }
 
  private:
+  const StateBase* consumer() const noexcept {
+    for (Waiter* waiter = is_pending() ? last_waiter : nullptr; waiter && waiter->source == this;
+         waiter = static_cast<Waiter*>(waiter->prev)) {
+      if (const StateBase* state = waiter->awaited_as()) return state;
+    }
+    return nullptr;
+  }
+
   StateBase*& burial_link() noexcept { return is_pending() ? next_pending : next_settled; }
 
   // Pushes the sources that have their values again on `refunded`, each with a count.
   void drop_own_outcome(StateBase*& refunded) noexcept {
     flags.taken = true;
+    if (is_rejected()) return failure->give_back();
     if (flags.reserves) give_back();
-    if (is_rejected()) return;
     for (Refund* refund = flags.reserves ? refunds : nullptr; refund; refund = refund->next) {
       try {
         refund->restore(*this, *refund->source, refund->index);
@@ -278,7 +323,7 @@ class State : public StateBase {
   template <bool is_task>
   RONDO_HOT Stored<T>& consume_value() {
     if constexpr (is_optional<T>) {  // as each item of a sequence is
-      if (flags.is_provisional) confirm_value();
+      if (flags.is_provisional) confirm();
     }
     if constexpr (is_task) flags.taken = true;
     return value;
@@ -304,6 +349,18 @@ class State : public StateBase {
 
  private:
   void drop_value() noexcept final { destroy_value(); }
+
+  // An item that has been passed on visits the state that reserved it.
+  BOOST_NOINLINE void confirm() {
+    if (!refunds) return confirm_value();
+    flags.is_provisional = false;
+    auto& origin = static_cast<State&>(*refunds->origin);
+    origin.destroy_value();
+    origin.emplace(std::move(value));
+    origin.confirm_value();
+    destroy_value();
+    emplace(std::move(origin.value));
+  }
 };
 
 /// What a fulfilled state has to destroy besides its value.

@@ -45,7 +45,8 @@ class MessagePort {
 
   /// Sends `message` if that needs no waiting. Otherwise, or if either end is closed, leaves it untouched.
   [[nodiscard]] RONDO_HOT bool try_post_message(Out&& message) {
-    enter("try_post_message()").aborted_code.start_held();
+    enter("try_post_message()");
+    core_->held.flush();
     return core_->try_post(message);
   }
 
@@ -67,14 +68,15 @@ class MessagePort {
   /// Calls `listener` in the close phase, once this end is closed, or the other has ended and its messages are
   /// handled.
   template <Callback F>
-  void on_close(F&& listener) {
+  void on_close(F&& listener, detail::Where where = detail::Where::current()) {
     enter("on_close()");
-    core_->on_close(detail::SharedCallable<std::decay_t<F>>(std::forward<F>(listener)));
+    core_->on_close(detail::SharedCallable<std::decay_t<F>>(std::forward<F>(listener)), where);
   }
 
   /// Ends the other end's input, after all that was posted, and leaves the other direction open.
   void end() {
-    enter("end()").aborted_code.start_held();
+    enter("end()");
+    core_->held.flush();
     core_->finish_sending();
   }
 
@@ -118,7 +120,7 @@ class MessagePort {
     auto& loop = enter("post_message()");
     if (!detail::must_hold(loop)) [[likely]]
       return core_->post(std::move(message), where);
-    return detail::hold(loop, [core = core_, message = std::move(message), where]() mutable {
+    return core_->held.unless_aborted([core = core_, message = std::move(message), where]() mutable {
       return core->post(std::move(message), where);
     });
   }

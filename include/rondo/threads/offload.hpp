@@ -108,7 +108,7 @@ class OffloadState final : public PooledState<OffloadState<F, T>, T>, public Thr
 
   StateBase* on_let_go(Realm& realm) noexcept override {
     if (realm.is_closed()) {
-      this->flags.is_marked = ThreadedWork::is_linked();
+      this->is_marked = ThreadedWork::is_linked();
     } else if (borrows_) {
       realm.queue_microtask(*Ref(this).leak());
     } else {
@@ -127,8 +127,9 @@ class OffloadState final : public PooledState<OffloadState<F, T>, T>, public Thr
   void cancel() noexcept override {
     const Ref<StateBase> alive(this);
     if (!ThreadedWork::is_linked()) return;
-    if (shared_->wait_until_done()) return finish();
-    ThreadedWork::unlink();  // the work has called `exit`, and is still on the stack
+    was_dropped_ = was_dropped_ || process_ != ::getpid();  // a fork leaves the thread behind
+    if (was_dropped_ || shared_->wait_until_done()) return finish();
+    ThreadedWork::unlink();  // the work is on this thread's stack, and comes home when it returns
   }
 
   bool is_let_go() noexcept override { return true; }
@@ -142,16 +143,28 @@ class OffloadState final : public PooledState<OffloadState<F, T>, T>, public Thr
   static void run_on_pool(const std::shared_ptr<OffloadedWork<F>>& shared) noexcept {
     if (!shared->claim()) return;
     shared->run();
-    const auto come_home = [shared] {
-      if (shared->task) static_cast<OffloadState*>(shared->task)->finish();
-    };
     try {
-      internal_executor(*shared->loop).execute(come_home);
+      internal_executor(*shared->loop).execute(ComeHome(shared));
     } catch (const std::bad_alloc&) {
       const LoopCore::Scope scope(*shared->loop);
-      come_home();
+      const ComeHome now(shared);
     }
   }
+
+  /// Finishes the Task when the loop destroys it, whether or not it was still open to run it.
+  struct ComeHome {
+    explicit ComeHome(std::shared_ptr<OffloadedWork<F>> of) noexcept : shared(std::move(of)) {}
+    ComeHome(ComeHome&&) noexcept = default;
+    ~ComeHome() {
+      if (shared && current_scheduler == shared->loop.get()) (*this)();
+    }
+
+    void operator()() const noexcept {
+      if (shared->task) static_cast<OffloadState*>(shared->task)->finish();
+    }
+
+    std::shared_ptr<OffloadedWork<F>> shared;
+  };
 
   // The work and its result are destroyed here, so they may own things that belong to the loop.
   void finish() noexcept {
@@ -159,7 +172,7 @@ class OffloadState final : public PooledState<OffloadState<F, T>, T>, public Thr
     const auto count = Ref<StateBase>::adopt(this);
     const auto shared = shared_;
     LoopCore& loop = *shared->loop;
-    ThreadedWork::unlink();
+    if (ThreadedWork::is_linked()) ThreadedWork::unlink();
     --loop.clock_holds;
     shared->work.reset();
     shared->locals.reset();
@@ -179,6 +192,7 @@ class OffloadState final : public PooledState<OffloadState<F, T>, T>, public Thr
   std::shared_ptr<OffloadedWork<F>> shared_;
   std::optional<LoopExecutor> hold_;
   Where where_;
+  const pid_t process_ = ::getpid();
   const bool borrows_;
   bool was_dropped_ = false;
 };

@@ -14,6 +14,8 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
   PortCore(std::shared_ptr<Junction> junction, std::size_t side, Lane<Out>& out, Lane<In>& in) noexcept
       : junction_(std::move(junction)), side_(side), out_(out), in_(in) {}
 
+  HeldCalls held;
+
   /// Ties the port to the current loop, or checks that it is.
   RONDO_HOT LoopCore& enter(const char* caller) {
     auto& loop = current<LoopCore>(caller);
@@ -79,7 +81,13 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
   };
 
   /// Fulfilled once a listener, if there is one, has had all that the closed other end sent.
-  Task<> delivered() { return listener_ ? input_waits_.wait() : Task<>::resolve(); }
+  Task<> delivered() { return listener_ && awaits_delivery_ ? input_waits_.wait() : Task<>::resolve(); }
+
+  /// From now on, `delivered` waits for nothing.
+  void give_up_on_delivery() {
+    awaits_delivery_ = false;
+    input_waits_.wake_all();
+  }
 
   void listen(Ref<MessageListener> listener) {
     if (inbox_) misuse("a port takes either on_message() or receive(), not both");
@@ -96,7 +104,9 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
     return guarded(inbox_->receive(), "receive()", where, true);
   }
 
-  void on_close(std::function<void()> listener) {
+  void on_close(std::function<void()> listener, Where where) {
+    close_context_ = Ref(home_->context);
+    close_place_ = where;
     close_listener_ = std::move(listener);
     sync_with_peer();
   }
@@ -108,7 +118,7 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
     std::optional<LoopCore::Scope> scope;
     if (is_outside) scope.emplace(*home);
     const Ref<PortCore> alive(this);
-    if (home) home->aborted_code.start_held();
+    held.flush();
     std::unique_lock lock(junction_->mutex);
     if (std::exchange(self().is_closed, true)) return;
     refuses_messages_ = self().is_done_sending = true;
@@ -294,7 +304,8 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
     if (inbox_) inbox_->close();
     input_waits_.wake_all();
     if (auto listener = std::exchange(close_listener_, nullptr); listener && home_ && !home_->is_closed()) {
-      home_->queue_close_callback(make_job(*home_, std::move(listener), Where()));
+      const ContextScope scope(*home_, std::move(close_context_));
+      home_->queue_close_callback(make_job(*home_, std::move(listener), close_place_));
     }
   }
 
@@ -313,7 +324,10 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
   std::size_t receivers_ = 0;
   Ref<MessageListener> listener_;
   std::function<void()> close_listener_;
+  Ref<Context> close_context_;
+  Where close_place_;
   std::optional<Channel<In>> inbox_;  // brings the line of receivers, and takes back what they do not keep
+  bool awaits_delivery_ = true;
   bool refuses_messages_ = false;
   bool is_peer_done_ = false;  // these two are as of the last sync
   bool is_peer_remote_ = false;

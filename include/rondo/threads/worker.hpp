@@ -184,6 +184,7 @@ class Worker {
   /// Calls `listener` with the error that ends the worker. Without one, the error rejects `exited()`.
   template <Callback<const ErrorReport&> F>
   void on_error(F&& listener) {
+    if (!error_listener_) detail::misuse("on_error() was used on a Worker that was moved from");
     *error_listener_ = detail::SharedCallable<std::decay_t<F>>(std::forward<F>(listener));
   }
 
@@ -195,6 +196,7 @@ class Worker {
   Promise<> terminate() {
     detail::Realm::home_of(detail::Access::state(exit_), "terminate()");
     thread_->request_stop();
+    port_.core_->give_up_on_delivery();  // or a listener that awaits this could hold its own messages back
     return exit_;
   }
 
