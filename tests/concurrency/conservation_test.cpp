@@ -29,11 +29,19 @@ Task<> send_twice(Numbers& out) {
   co_await out.send(2);
 }
 
+Task<> send_with_audit(Numbers& out) {
+  Numbers audit(1);
+  audit.send(0);
+  audit.close();
+  co_await out.send(1);
+}
+
 RONDO_TEST_CASE(an_aborted_coroutine_sends_nothing_through_any_wrapper) {
   Numbers out(9);
   const std::vector<std::function<Task<>()>> sends{
       [&] { return out.send(1); },
       [&] { return send_twice(out); },
+      [&] { return rondo::all(out.send(1), send_with_audit(out)); },
       [&] { return rondo::all(out.send(1), out.send(2)); },
       [&] { return rondo::with_timeout(out.send(1), 1s); },
       [&] { return rondo::retry([&] { return out.send(1); }); },
@@ -107,6 +115,39 @@ RONDO_TEST_CASE(a_coroutine_that_aborts_itself_starts_nothing_either) {
   expect(drain(out), "");
 }
 
+RONDO_TEST_CASE(nor_does_one_that_is_aborted_by_the_clean_up_of_a_task_that_it_lets_go) {
+  Numbers out(1);
+  Task<> self;
+  const auto body = [&]() -> Task<> {
+    co_await rondo::next_microtask();
+    rondo::never().finally([&] { self.abort(); }).abort();
+    co_await out.send(1);
+  };
+  self = body();
+  expect(co_await outcome(self), aborted);
+  expect(drain(out), "");
+}
+
+RONDO_TEST_CASE(no_wrapper_of_an_aborted_coroutine_gets_a_lock_a_change_or_a_reserved_value) {
+  Log log;
+  rondo::Mutex mutex;
+  rondo::Watch<int> level;
+  auto reader = level.subscribe();
+  level.set(1);
+  const auto wrapper = [&](auto operation) -> Task<> {
+    static_cast<void>(co_await operation);
+    log("got it");
+  };
+  const auto body = [&](Task<> abort_comes) -> Task<> {
+    co_await abort_comes;
+    co_await rondo::all(wrapper(mutex.lock()), wrapper(reader.changed()),
+                        wrapper(rondo::reserve(1, log.later("back"))));
+  };
+  expect(co_await when_aborted(body), aborted);
+  expect(log.text, "back");
+  expect(co_await reader.changed(), 1);
+}
+
 RONDO_TEST_CASE(is_aborted_speaks_of_the_running_coroutine_and_not_of_its_caller) {
   Log log;
   const auto clean_up = [&]() -> Task<> {
@@ -144,9 +185,11 @@ RONDO_TEST_CASE(an_item_that_comes_back_is_taken_before_those_that_later_receive
   Numbers in(3);
   fill(in, 2);
   auto first = in.receive();
-  auto second = in.receive();
-  auto third = in.receive();
+  auto second = rondo::with_timeout(in.receive(), 1h);
+  auto third = rondo::with_timeout(in.receive(), 1h);
+  co_await rondo::delay(1ms);
   co_await rondo::race(Task<>::resolve(), first);
+  co_await rondo::delay(1ms);
   log(*co_await second);
   log(*co_await third);
   expect(log.text, "1 2");
@@ -187,8 +230,8 @@ RONDO_TEST_CASE(an_item_finds_its_way_back_through_a_long_line_of_wrappers) {
 
 RONDO_TEST_CASE(first_of_gives_every_value_that_arrived_and_joins_the_rest) {
   Log log;
-  const auto [early, late, slow] =
-      co_await rondo::first_of(after(1ms, 1), after(1ms, std::string("b")), clean_up_slowly(log, "joined", 5ms));
+  const auto [early, late, slow] = co_await rondo::first_of(after(1ms, 1), after(1ms, std::string("b")),
+                                                            clean_up_slowly(log, "joined", 5ms));
   expect(text_of(early) + ' ' + text_of(late) + ' ' + text_of(slow), "1 nullopt nullopt");
   expect(log.text, "joined");
   const auto [first, second] = co_await rondo::first_of(Task<int>::resolve(1), Task<int>::resolve(2));
@@ -204,6 +247,13 @@ RONDO_TEST_CASE(first_of_fails_with_its_first_input_unless_that_would_lose_a_val
   expect(describe(failed.error()) + ' ' + drain(in) + log.text, "int 1");
   const auto kept = co_await rondo::first_of(Task<>::reject(1), Task<int>::resolve(2));
   expect(text_of(std::get<1>(kept)) + ' ' + log.text, "2 int");
+  fill(in, 1);
+  const auto mixed =
+      co_await rondo::first_of(Task<>::reject(1), rondo::all(in.receive(), Task<int>::resolve(3)));
+  expect(std::get<1>(std::get<1>(mixed).value()), 3);
+  rondo::Mutex mutex;
+  const auto unlocked = co_await rondo::first_of(Task<>::reject(1), mutex.lock()).settled();
+  BOOST_TEST((unlocked.rejected() && !mutex.is_locked()));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

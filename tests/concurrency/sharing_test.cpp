@@ -38,6 +38,14 @@ RONDO_TEST_CASE(one_that_fell_behind_is_told_once_and_a_lost_race_loses_neither_
   expect(co_await outcome(slow.receive()), "5");
 }
 
+RONDO_TEST_CASE(an_item_that_makes_way_may_own_the_subscriber) {
+  rondo::Broadcast<std::shared_ptr<void>> news;
+  news.send(std::make_shared<decltype(news.subscribe(1))>(news.subscribe(1)));
+  news.send(nullptr);
+  expect(news.subscriber_count(), 0U);
+  co_return;
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(watch)
@@ -93,7 +101,8 @@ RONDO_TEST_CASE(callers_share_a_load_while_it_runs_and_nothing_is_kept) {
 
 RONDO_TEST_CASE(the_load_is_aborted_when_its_last_caller_has_gone_or_with_its_owner) {
   Log log;
-  auto flights = std::make_unique<rondo::SingleFlight<int, void>>([&](int) { return wait_for_abort(log, "load"); });
+  auto flights =
+      std::make_unique<rondo::SingleFlight<int, void>>([&](int) { return wait_for_abort(log, "load"); });
   auto first = rondo::with_timeout(flights->run(1), 5ms);
   auto second = rondo::with_timeout(flights->run(1), 9ms);
   co_await first.settled();
@@ -107,7 +116,8 @@ RONDO_TEST_CASE(the_load_is_aborted_when_its_last_caller_has_gone_or_with_its_ow
 }
 
 RONDO_TEST_CASE(a_load_may_throw_at_once_or_give_a_promise) {
-  rondo::SingleFlight<int, int> flights([](int key) { return key == 0 ? throw key : Promise<int>::resolve(key); });
+  rondo::SingleFlight<int, int> flights(
+      [](int key) { return key == 0 ? throw key : Promise<int>::resolve(key); });
   expect(co_await outcome(flights.run(0)), "int");
   expect(co_await outcome(flights.run(2)), "2");
   expect(flights.size(), 0U);
@@ -138,6 +148,24 @@ RONDO_TEST_CASE(a_reserved_value_goes_back_only_if_nobody_takes_it) {
   co_await rondo::race(Task<>::resolve(), rondo::reserve(2, give_back).settled());
   rondo::reserve(3, give_back);
   expect(log.text, "2 3");
+}
+
+RONDO_TEST_CASE(held_calls_of_one_object_are_made_by_its_flush_or_destructor_and_no_other) {
+  Log log;
+  const auto call = [&](const char* name) { return [&log, name] { return log(name), Task<>::resolve(); }; };
+  const auto body = [&]() -> Task<> {
+    co_await Task<>::resolve();
+    const auto free = rondo::unless_aborted(call("free"));
+    rondo::HeldCalls held;
+    const auto flushed = held.unless_aborted(call("flushed"));
+    log("before");
+    held.flush();
+    held.unless_aborted(call("destroyed"));
+  };
+  auto task = body();
+  task.abort();
+  co_await task;
+  expect(log.text, "before flushed destroyed free");
 }
 
 RONDO_TEST_CASE(with_lock_holds_the_lock_until_the_action_has_finished_and_skips_it_after_an_abort) {

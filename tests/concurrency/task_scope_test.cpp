@@ -69,6 +69,18 @@ RONDO_TEST_CASE(stop_joins_slow_clean_up_and_what_is_added_meanwhile_and_then_th
   expect(scope.size(), 0U);
 }
 
+RONDO_TEST_CASE(stop_joins_even_for_a_caller_that_is_aborted) {
+  Log log;
+  const auto owner = [&]() -> Task<> {
+    const Witness state(log, "state");
+    rondo::TaskScope scope;
+    scope.add(clean_up_slowly(log, "flushed", 5ms));
+    co_await scope.stop();
+  };
+  co_await rondo::with_timeout(owner(), 2ms);
+  expect(log.text, "flushed state");
+}
+
 RONDO_TEST_CASE(a_failure_is_reported_at_once_with_its_async_locals_and_the_rest_go_on) {
   Log log;
   const rondo::AsyncLocal<int> local;
@@ -82,6 +94,8 @@ RONDO_TEST_CASE(a_failure_is_reported_at_once_with_its_async_locals_and_the_rest
   scope.add(after(4ms, 0).then(log.later("went on")));
   co_await rondo::delay(9ms);
   expect(log.text, "std::runtime_error: no 2 5 went on");
+  local.run(6, [] { rondo::TaskScope().add(Task<>::reject(1)); });
+  expect(log.text, "std::runtime_error: no 2 5 went on int 9 6");
 }
 
 RONDO_TEST_CASE(a_task_may_destroy_or_stop_its_own_scope) {
@@ -115,6 +129,8 @@ RONDO_TEST_CASE(an_abort_handle_reaches_a_task_that_was_given_away) {
   rondo::AbortHandle().abort();
   rondo::TaskScope scope;
   expect_in(error_from([&] { scope.add(Task<>()); }), "empty Task");
+  expect_in(error_from([&] { scope.add(std::move(limited)); }), "already been awaited");
+  expect(scope.size(), 0U);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

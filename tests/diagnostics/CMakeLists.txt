@@ -1,1 +1,1 @@
-rondo_add_tests(diagnostics async_stack_test.cpp testing_test.cpp timeline_test.cpp watching_test.cpp)
+rondo_add_tests(diagnostics async_stack_test.cpp reports_test.cpp testing_test.cpp timeline_test.cpp watching_test.cpp)

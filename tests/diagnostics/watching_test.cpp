@@ -1,3 +1,4 @@
+#include <latch>
 // The Explainer, the HealthMonitor and the Watchdog.
 #include <fstream>
 #include <rondo/browser.hpp>
@@ -305,3 +306,20 @@ BOOST_AUTO_TEST_CASE(a_limit_of_zero_is_refused) {
 }
 
 BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_CASE(two_loops_may_watch_each_other) {
+  std::array<rondo::EventLoop, 2> loops;
+  std::array<double, 2> periods{};
+  std::latch both_are_inside(2);
+  const auto watch = [&](std::size_t own) {
+    loops.at(own).run([&] {
+      both_are_inside.arrive_and_wait();
+      const rondo::HealthMonitor monitor(loops.at(1 - own));
+      periods.at(own) = monitor.read().period;
+    });
+  };
+  std::jthread other(watch, 1);
+  watch(0);
+  other.join();
+  BOOST_TEST((periods[0] > 0 && periods[1] > 0));
+}

@@ -95,6 +95,28 @@ BOOST_AUTO_TEST_CASE(generators) {
       3);
 }
 
+BOOST_AUTO_TEST_CASE(ownership) {
+  fail_each_allocation(
+      []() -> Task<int> {
+        rondo::Mutex mutex;
+        rondo::Watch<int> level;
+        rondo::Broadcast<int> news;
+        rondo::SingleFlight<int, int> flights([](int key) { return after(1ms, key); });
+        auto reader = level.subscribe();
+        auto listener = news.subscribe(1);
+        rondo::TaskScope scope;
+        scope.spawn([&] { return mutex.with_lock(rondo::never<>); });
+        level.set(1);
+        news.send(2);
+        const auto arrived = co_await rondo::first_of(reader.changed(), rondo::never());
+        const std::optional<int> item = co_await listener.receive();
+        const int loaded = co_await flights.run(3);
+        co_await scope.stop();
+        co_return std::get<0>(arrived).value() + item.value() + loaded;
+      },
+      6);
+}
+
 BOOST_AUTO_TEST_CASE(coordination) {
   const rondo::AsyncLocal<int> local;
   const auto body = [&](rondo::TaskGroup& group) -> Task<int> {

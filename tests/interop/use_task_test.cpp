@@ -2,11 +2,19 @@
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/deferred.hpp>
+#include <boost/asio/experimental/channel.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <boost/asio/strand.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/use_future.hpp>
+#include <latch>
 
 #include "sockets.hpp"
+
+#if BOOST_VERSION >= 108600
+#include <boost/asio/cancel_after.hpp>
+#endif
 
 using namespace test;
 using boost::system::error_code;
@@ -128,9 +136,82 @@ BOOST_AUTO_TEST_CASE(an_awaitable_runs_through_co_spawn) {
   });
 }
 
+RONDO_TEST_CASE(any_error_after_an_abort_counts_as_the_abort) {
+  asio::experimental::channel<void(error_code)> channel(here());
+  expect_in(co_await outcome(rondo::with_timeout(channel.async_receive(use_task), 5ms)), "TimeoutError");
+}
+
+RONDO_TEST_CASE(an_aborted_coroutine_starts_only_the_operations_that_it_shields_or_discards) {
+  SocketPair pair;
+  std::array<char, 8> bytes{};
+  pair.send("abc");
+  const auto body = [&]() -> Task<> {
+    co_await Task<>::resolve();
+    SocketPair brief;
+    brief.near.async_write_some(asio::buffer("x", 1), use_task).then([] {});
+    expect(brief.far.available(), 1U);
+    co_await rondo::shield(pair.near.async_write_some(asio::buffer("y", 1), use_task));
+    co_await rondo::all(pair.near.async_read_some(asio::buffer(bytes), use_task),
+                        pair.near.async_write_some(asio::buffer("z", 1), use_task));
+  };
+  auto task = body();
+  task.abort();
+  expect(co_await outcome(task), aborted);
+  expect(pair.near.available(), 3U);
+  expect(pair.far.available(), 1U);
+}
+
+asio::awaitable<void> block_until(std::latch& started, std::latch& released) {
+  co_await asio::post(co_await asio::this_coro::executor, asio::use_awaitable);  // or it would at its end
+  started.count_down();
+  released.wait();
+  co_return;
+}
+
+BOOST_AUTO_TEST_CASE(an_abort_may_reach_another_executor_after_the_awaitable_and_its_task_have_gone) {
+  std::latch started(1);
+  std::latch released(1);
+  std::latch has_gone(1);
+
+  asio::thread_pool pool(1);
+  rondo::run([&]() -> Task<> {
+    auto work = asio::co_spawn(pool, block_until(started, released), use_task);
+    started.wait();
+    asio::post(pool, [&] { has_gone.wait(); });
+    work.abort();
+    released.count_down();
+    expect(co_await outcome(work), "done");
+  });
+  has_gone.count_down();
+  pool.join();
+}
+
+BOOST_AUTO_TEST_CASE(a_settled_task_keeps_no_executor) {
+  Task<int> kept;
+  asio::thread_pool pool(1);
+  rondo::run([&]() -> Task<> {
+    kept = asio::co_spawn(asio::make_strand(pool), wait_in_asio(0ms), use_task);
+    expect(co_await kept, 6);
+  });
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(async_wait)
+
+#if BOOST_VERSION >= 108600
+BOOST_AUTO_TEST_CASE(cancel_after_aborts_the_task) {
+  Log log;
+  rondo::run([&]() -> Task<> {
+    auto limited = rondo::async_wait(wait_for_abort(log, "aborted"), asio::cancel_after(2ms, use_task));
+    expect_in(co_await outcome(limited), "Operation canceled");
+    auto posted =
+        rondo::async_wait(rondo::EventLoop::current(), rondo::never<>, asio::cancel_after(2ms, use_task));
+    expect_in(co_await outcome(posted), "Operation canceled");
+  });
+  expect(log.text, "aborted");
+}
+#endif
 
 struct NoDefault {
   explicit NoDefault(int given) : number(given) {}

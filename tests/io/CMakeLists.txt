@@ -1,1 +1,1 @@
-rondo_add_tests(io sockets.cpp connections.cpp polling.cpp lookups.cpp files_and_signals.cpp)
+rondo_add_tests(io sockets.cpp abort.cpp connections.cpp polling.cpp lookups.cpp files_and_signals.cpp)

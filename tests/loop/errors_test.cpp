@@ -76,7 +76,8 @@ BOOST_AUTO_TEST_CASE(run_throws_the_first_unhandled_rejection_and_teardown_print
   };
   const auto printed =
       stderr_of([&] { expect(error_from([&] { rondo::run(script); }), "std::runtime_error: first"); });
-  expect(printed, printed_for("std::runtime_error: first", line + 2) + printed_for("std::runtime_error: second", line + 3));
+  expect(printed, printed_for("std::runtime_error: first", line + 2) +
+                      printed_for("std::runtime_error: second", line + 3));
 }
 
 BOOST_AUTO_TEST_CASE(a_browser_loop_prints_errors_and_goes_on) {

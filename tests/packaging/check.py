@@ -96,6 +96,11 @@ def refused(*command):
                                 "-x", "c++", ROOT / "include/rondo/support/config.hpp"], text=True, capture_output=True)
     if "rondo needs Boost 1.81" not in old_boost.stderr:
         yield "an old Boost gets no clear message"
+    everything = "#include <rondo/net.hpp>\n#include <rondo/trace.hpp>\nint main() { rondo::run([] { return rondo::offload([] {}); }); }"
+    strict = subprocess.run([*command, "-std=c++20", f"-I{ROOT}/include", "-DBOOST_ASIO_NO_TS_EXECUTORS", "-fsyntax-only",
+                             "-x", "c++", "-"], input=everything, text=True, capture_output=True)
+    if strict.returncode:
+        yield f"BOOST_ASIO_NO_TS_EXECUTORS does not compile: {strict.stderr[:2000]}"
     is_gcc_12 = not compiler.errors("static_assert(__GNUC__ == 12);")
     for mistake, message in (REFUSALS | GCC_12_REFUSALS if is_gcc_12 else REFUSALS).items():
         errors = compiler.errors(source, f"-D{mistake}")

@@ -1,4 +1,5 @@
 #include <random>
+#include <rondo/diagnostics/health.hpp>
 
 #include "helpers.hpp"
 
@@ -74,7 +75,7 @@ RONDO_TEST_CASE(aborting_a_request_withdraws_it_or_unwinds_the_generator) {
 
 // A generator and its consumer that now and then do something which makes the ticks between them visible.
 struct RestlessPair {
-  explicit RestlessPair(unsigned seed) : random(seed) {}
+  RestlessPair(unsigned seed, bool may_abort) : random(seed), aborts(may_abort) {}
 
   void meddle() {
     const auto choice = random() % 48;
@@ -82,7 +83,7 @@ struct RestlessPair {
     if (choice == 1) Promise<>::resolve().then([] {}).then(log.later("then"));
     if (choice == 2) rondo::next_tick(log.later("tick"));
     if (choice == 3) items.next().then([this](const auto& item) { log("stole " + text_of(item)); });
-    if (choice == 4 && random() % 4 == 0 && consumer.valid()) consumer.abort(), is_aborted = true;
+    if (choice == 4 && random() % 4 == 0 && aborts && consumer.valid()) consumer.abort();
   }
 
   AsyncGenerator<std::string> produce() {
@@ -97,15 +98,18 @@ struct RestlessPair {
   void take(const std::string& item) { log(item), meddle(); }
 
   Task<> consume_by_hand() {
-    while (!is_aborted) {
+    for (;;) {
       const auto item = co_await items.next();
       if (!item) co_return;
       take(*item);
     }
   }
 
-  std::string run(bool is_by_hand) {
-    rondo::run(simulated, [&] {
+  // A loop that is watched takes every tick.
+  std::string run(bool is_by_hand, bool is_watched = false) {
+    rondo::EventLoop loop(simulated);
+    const auto monitor = is_watched ? std::make_unique<rondo::HealthMonitor>(loop) : nullptr;
+    loop.run([&] {
       items = produce();
       consumer =
           is_by_hand ? consume_by_hand() : rondo::for_await(items, [&](const auto& item) { take(item); });
@@ -117,12 +121,14 @@ struct RestlessPair {
   Log log;
   AsyncGenerator<std::string> items;
   Task<> consumer;
-  bool is_aborted = false;
+  bool aborts;
 };
 
 BOOST_AUTO_TEST_CASE(for_await_skips_only_ticks_that_nobody_can_see) {
-  for (unsigned seed = 0; seed < 300; ++seed)
-    expect(RestlessPair(seed).run(false), RestlessPair(seed).run(true));
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    expect(RestlessPair(seed, false).run(false), RestlessPair(seed, false).run(true));
+    expect(RestlessPair(seed, true).run(false), RestlessPair(seed, true).run(false, true));
+  }
 }
 
 BOOST_AUTO_TEST_CASE(teardown_frees_a_generator_in_mid_request) {

@@ -137,6 +137,37 @@ RONDO_TEST_CASE(destroying_it_lets_it_go_whether_it_is_unstarted_idle_or_awaitin
   }
 }
 
+RONDO_TEST_CASE(an_error_that_loses_a_race_inside_a_wrapper_does_not_become_the_end) {
+  auto numbers = slow(0ms, 0);
+  co_await rondo::race(Task<>::resolve(), rondo::with_timeout(numbers.next(), 1h));
+  co_await rondo::delay(1ms);
+  co_await rondo::race(Task<>::resolve(), numbers.next().settled());
+  expect(co_await outcome(numbers.next()), "std::range_error: at the end");
+}
+
+RONDO_TEST_CASE(destroying_it_does_not_wait_for_a_return_and_a_loop_may_destroy_its_own_generator) {
+  struct Owner {
+    Numbers numbers;
+    rondo::TaskScope scope;
+  };
+  Log log;
+  const auto counted = [](Witness /*parameter*/) -> Numbers {
+    for (;;) co_yield 1;
+  };
+  auto numbers = counted(Witness(log, "gone"));
+  co_await numbers.next();
+  numbers.return_();
+  numbers = {};
+  expect(log.text, "gone");
+  for (const bool goes_on : {true, false}) {
+    auto owner = std::make_unique<Owner>();
+    owner->numbers = counted(Witness(log, "gone"));
+    owner->scope.add(rondo::for_await(owner->numbers, [&](int) { return owner.reset(), goes_on; }));
+    co_await rondo::delay(1ms);
+  }
+  expect(log.text, "gone gone gone");
+}
+
 BOOST_AUTO_TEST_CASE(shutdown_ends_a_generator_that_works_for_nobody) {
   Log log;
   Numbers numbers;

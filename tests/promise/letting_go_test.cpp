@@ -84,7 +84,9 @@ RONDO_TEST_CASE(it_reaches_through_every_wrapper) {
       [](auto start) { return rondo::adopt(start()); },
       [](auto start) -> Task<> { return Task<>::resolve().then(start); },
       [](auto start) -> Task<> { return rondo::with_group([start](auto& group) { group.spawn(start); }); },
-      [](auto start) -> Task<> { return rondo::map_concurrent(std::array{1, 2}, 2, [start](int) { return start(); }); },
+      [](auto start) -> Task<> {
+        return rondo::map_concurrent(std::array{1, 2}, 2, [start](int) { return start(); });
+      },
   };
   for (const Wrap& wrap : wrappers) {
     for (int ticks = 0; ticks < 4; ++ticks) {
@@ -201,14 +203,14 @@ RONDO_TEST_CASE(a_coroutine_that_lets_go_of_itself_unwinds_at_its_next_await) {
   expect(log.text, "ran on unwound");
 }
 
-RONDO_TEST_CASE(errors_are_not_lost_whether_they_had_arrived_or_come_from_the_clean_up) {
+RONDO_TEST_CASE(an_error_that_had_arrived_gives_way_to_the_abort_but_one_of_the_clean_up_is_reported) {
   Log log;
   rondo::on_unhandled_rejection([&](const std::exception_ptr& error) { log(describe(error)); });
   abort_and_drop(await_in(log, "first", Task<>::reject(std::range_error("arrived"))));
-  abort_and_drop(await_in(log, "second", Task<>::reject(rondo::ClosedError("expected"))));
-  abort_and_drop(await_in(log, "third", rondo::delay(1h).catch_([] { throw std::range_error("clean-up"); })));
+
+  abort_and_drop(await_in(log, "second", rondo::delay(1h).catch_([] { throw std::range_error("clean-up"); })));
   co_await rondo::delay(1ms);
-  expect(log.text, "std::range_error: arrived first second third std::range_error: clean-up");
+  expect(log.text, "first second std::range_error: clean-up");
 }
 
 RONDO_TEST_CASE(each_coroutine_unwinds_with_its_own_async_locals) {
@@ -230,7 +232,9 @@ BOOST_AUTO_TEST_CASE(between_runs_the_destructor_enters_the_loop_and_after_it_do
     rondo::EventLoop loop(simulated);
     Task<> task;
     loop.run([&] {
-      task = await_in(log, "outer", wait_for_abort(log, "inner")).finally([&] { rondo::next_tick(log.later("tick")); });
+      task = await_in(log, "outer", wait_for_abort(log, "inner")).finally([&] {
+        rondo::next_tick(log.later("tick"));
+      });
       late = wait_for_abort(log, "late");
       loop.stop();
     });
@@ -258,10 +262,66 @@ BOOST_AUTO_TEST_CASE(at_teardown_it_destroys_older_frames_first_and_resumes_noth
   expect(log.text, "inner outer state");
 }
 
+RONDO_TEST_CASE(one_that_catches_the_abort_and_returns_still_lets_go_of_its_children) {
+  Log log;
+  const auto parent = [&]() -> Task<> {
+    const Witness local(log, "local");
+    const auto child = wait_for_abort(log, "child");
+    try {
+      co_await rondo::never();
+    } catch (const rondo::AbortError&) {
+      after(1ms, 0).then(log.later("discarded"));
+    }
+  };
+  abort_and_drop(parent());
+  co_await rondo::delay(5ms);
+  expect(log.text, "child local discarded");
+}
+
+RONDO_TEST_CASE(the_captures_of_a_task_that_has_just_finished_are_gone_before_anybody_hears_of_that) {
+  Log log;
+  auto done = Promise<>::with_resolvers();
+  const auto task = rondo::spawn([&done, capture = Witness(log, "capture")]() -> Task<> {
+    co_await rondo::delay(1ms);
+    done.resolve();
+  });
+  co_await done.promise;
+  expect(log.text, "capture");
+}
+
+RONDO_TEST_CASE(it_is_complete_even_inside_the_destructor_of_a_promises_value) {
+  struct Session {
+    Witness state;
+    rondo::TaskScope scope;
+  };
+  Log log;
+  std::shared_ptr<Session> session(new Session{Witness(log, "state"), {}});
+  session->scope.spawn([&]() -> Task<> {
+    const auto unread = Task<Witness>::resolve(Witness(log, "value"));
+    co_await rondo::never();
+  });
+  Promise<std::shared_ptr<Session>>::resolve(std::move(session));
+  expect(log.text, "value state");
+  co_return;
+}
+
+RONDO_TEST_CASE(items_go_back_at_once_even_if_a_shielded_clean_up_keeps_the_task_waiting) {
+  Log log;
+  rondo::Channel<int> in(2);
+  BOOST_TEST((in.try_send(1) && in.try_send(2)));
+  auto cleaning = in.receive().finally([] { return rondo::delay(5ms); });
+  auto task = rondo::all(cleaning, in.receive(), clean_up_slowly(log, "cleaned", 5ms)).then([] {});
+  co_await rondo::delay(1ms);
+  abort_and_drop(std::move(task));
+  expect(in.size(), 2U);
+  co_await rondo::delay(10ms);
+}
+
 Task<> wait_deep(int levels, int& unwound) {
   co_await rondo::next_microtask();
   const std::shared_ptr<void> count(nullptr, [&](void*) { ++unwound; });
-  co_await (levels == 0 ? rondo::never() : wait_deep(levels - 1, unwound));
+  Task<> inner = levels == 0 ? rondo::never() : wait_deep(levels - 1, unwound);
+  co_await inner;
 }
 
 Task<> own_deep(int levels, int& unwound) {

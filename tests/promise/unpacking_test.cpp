@@ -42,13 +42,29 @@ RONDO_TEST_CASE(a_structured_binding_destroys_exactly_what_was_made) {
   }
 }
 
-Task<std::tuple<std::string, int>> both() { co_return co_await rondo::all(after(1ms, std::string("a")), after(1ms, 1)); }
+// GCC begins each await of an expression before it ends the first.
+RONDO_TEST_CASE(each_of_two_awaits_in_one_expression_gives_its_own_value_or_error) {
+  const auto join = [](Task<std::string> first, Task<std::string> second) -> Task<std::string> {
+    co_return co_await first + co_await second;
+  };
+  const std::string text(40, 'a');
+  expect(co_await outcome(join(after(1ms, text), after(2ms, text))), text + text);
+  expect(co_await outcome(join(fail_after<std::string>(1ms, "first"), after(2ms, text))),
+         "std::runtime_error: first");
+  expect(co_await outcome(join(after(1ms, text), fail_after<std::string>(2ms, "second"))),
+         "std::runtime_error: second");
+}
+
+Task<std::tuple<std::string, int>> both() {
+  co_return co_await rondo::all(after(1ms, std::string("a")), after(1ms, 1));
+}
 
 RONDO_TEST_CASE(the_result_works_as_a_tuple_does) {
   auto result = co_await both();
   std::get<0>(result) += 'b';
   expect(std::get<std::string>(std::as_const(result)), "ab");
-  expect(std::apply([](const std::string& text, int number) { return text + std::to_string(number); }, result), "ab1");
+  expect(std::apply([](const std::string& text, int number) { return text + std::to_string(number); }, result),
+         "ab1");
   BOOST_TEST((result == std::tuple<std::string, int>("ab", 1)));
   const std::tuple<std::string, int> named = result;
   expect(std::get<0>(named), std::get<0>(std::move(result)));

@@ -79,8 +79,8 @@ class AbortSignal {
   template <class F>
     requires Callback<F, const std::exception_ptr&> || Callback<F>
   Subscription on_abort(F&& listener, detail::Where where = detail::Where::current()) const {
-    auto call = [state = state_,
-                 where, listener = std::forward<F>(listener)](const std::exception_ptr& reason) mutable {
+    auto call = [state = state_, where,
+                 listener = std::forward<F>(listener)](const std::exception_ptr& reason) mutable {
       state->listeners_place = where;
       if constexpr (Callback<F>) {
         return listener();

@@ -72,9 +72,8 @@ class Channel {
     auto& realm = detail::current<detail::Realm>("send()");
     if (!detail::must_hold(realm)) [[likely]]
       return core_->send(std::move(item), where);
-    return core_->held_sends.unless_aborted( [core = core_, item = std::move(item), where]() mutable {
-      return core->send(std::move(item), where);
-    });
+    return core_->held_sends.unless_aborted(
+        [core = core_, item = std::move(item), where]() mutable { return core->send(std::move(item), where); });
   }
 
   friend detail::ChannelCore<T>& core_of(Channel& channel) noexcept { return *channel.core_; }

@@ -113,7 +113,6 @@ class Receive<Item, std::index_sequence<index...>, T...> final
  private:
   RONDO_COLD static Task<std::optional<Item>> start_later(Realm& realm, const char* caller,
                                                           ChannelCore<T>&... channels) {
-    
     return hold(realm, [caller, ... kept = Ref(&channels)] { return start(caller, *kept...); });
   }
 

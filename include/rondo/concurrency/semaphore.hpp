@@ -43,7 +43,9 @@ class Semaphore {
   Semaphore(const Semaphore&) = delete;
   Semaphore& operator=(const Semaphore&) = delete;
   ~Semaphore() {
- core_->held.flush(); detail::fail_all_as_closed(core_->waiters, "the semaphore or mutex was destroyed"); }
+    core_->held.flush();
+    detail::fail_all_as_closed(core_->waiters, "the semaphore or mutex was destroyed");
+  }
 
   /// Waits for a permit.
   [[nodiscard]] Task<Permit> acquire() {
@@ -53,8 +55,8 @@ class Semaphore {
 
   /// Gives a permit if one is free and nobody waits.
   std::optional<Permit> try_acquire() {
- core_->held.flush();
- if (core_->available == 0 || !core_->waiters.empty()) return std::nullopt;
+    core_->held.flush();
+    if (core_->available == 0 || !core_->waiters.empty()) return std::nullopt;
     return Permit(*core_);
   }
 

@@ -21,7 +21,7 @@ class SignalState : public std::enable_shared_from_this<SignalState> {
 
   std::exception_ptr reason;
   EventEmitter<std::exception_ptr> listeners;
-  Where listeners_place;  // of the one that was called last
+  Where listeners_place;          // of the one that was called last
   std::shared_ptr<void> trigger;  // a timer or a stop callback
   std::size_t causes = 0;         // sources and `Cause`s that could still abort it
 

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-#include <rondo/concurrency/wait_list.hpp>
 #include <rondo/loop/hooks.hpp>
+#include <rondo/promise/task.hpp>
+#include <vector>
 
 namespace rondo {
 
@@ -23,7 +24,8 @@ class TaskScope {
     auto& tasks = members_->tasks;
     while (!tasks.empty()) {
       const auto youngest = tasks.extract(std::prev(tasks.end()));
-      youngest.mapped().abort();
+      youngest.mapped().report_unseen_failure();
+      youngest.mapped().watching.abort();
     }
   }
 
@@ -56,16 +58,32 @@ class TaskScope {
     auto& tasks = members->tasks;
     for (auto each = tasks.begin(); each != tasks.end();) {
       const std::uint64_t serial = each->first;
-      each->second.abort();
+      each->second.watching.abort();
       each = tasks.upper_bound(serial);
     }
     return stopped;
   }
 
  private:
+  class Stop;
+
+  struct Member {
+    // Letting go would drop an error that is still on its way to `watching`.
+    void report_unseen_failure() const noexcept {
+      if (!task->is_rejected() || task->failure->is_quiet()) return;
+      if (detail::exception_as<ClosedError>(task->failure->error())) return;  // the owner's members are going
+      detail::at_home_of(*task, [this](detail::Realm& realm) {
+        if (!realm.is_closed()) realm.report_and_go_on(*task->failure);
+      });
+    }
+
+    detail::Ref<detail::StateBase> task;
+    Task<> watching;
+  };
+
   struct Members {
-    std::map<std::uint64_t, Task<>> tasks;
-    WaitList<> stops;
+    std::map<std::uint64_t, Member> tasks;
+    std::vector<detail::Ref<Stop>> stops;
     std::uint64_t last_serial = 0;
     bool is_stopping = false;
     bool is_destroyed = false;
@@ -76,9 +94,7 @@ class TaskScope {
     static Task<> start(const std::shared_ptr<Members>& members) {
       auto& realm = detail::current<detail::Realm>("stop()");
       auto stop = realm.make<Stop>(realm, members);
-      members->stops.wait().then([&realm, stop] {
-        if (stop->is_pending()) realm.fulfil(*stop);
-      }, [](const ClosedError&) {});
+      members->stops.push_back(stop);
       return detail::make_handle<true>(std::move(stop));
     }
 
@@ -98,8 +114,8 @@ class TaskScope {
       is_awaited_by([&](const StateBase& state) { return outermost = &state, false; });
       const auto members = members_.lock();
       return members && std::any_of(members->tasks.begin(), members->tasks.end(), [&](const auto& each) {
-        return detail::Access::state(each.second) == outermost;
-      });
+               return detail::Access::state(each.second.watching) == outermost;
+             });
     }
 
     std::weak_ptr<Members> members_;
@@ -109,9 +125,10 @@ class TaskScope {
   static void adopt(const std::shared_ptr<Members>& members, Task<T> task) {
     detail::check_consumable(detail::Access::state(task), "adding to a TaskScope");
     const std::uint64_t serial = ++members->last_serial;
+    detail::Ref<detail::StateBase> state(detail::Access::state(task));
     Task<> watching = watch(members, serial, std::move(task));
     if (members->is_stopping || members->is_destroyed) watching.abort();
-    if (!members->is_destroyed) members->tasks.emplace(serial, std::move(watching));
+    if (!members->is_destroyed) members->tasks.emplace(serial, Member{std::move(state), std::move(watching)});
   }
 
   template <class T>
@@ -119,12 +136,15 @@ class TaskScope {
     try {
       co_await task;
     } catch (...) {
+      members->tasks.erase(serial);  // first, since a hook may destroy the scope
       report_error(current_error());
     }
     members->tasks.erase(serial);
     if (!members->tasks.empty()) co_return;
     members->is_stopping = false;
-    members->stops.wake_all();
+    for (const auto& stop : std::exchange(members->stops, {})) {
+      if (stop->is_pending()) detail::Frame::home().fulfil(*stop);
+    }
   }
 
   std::shared_ptr<Members> members_ = std::make_shared<Members>();

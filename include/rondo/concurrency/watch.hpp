@@ -75,9 +75,7 @@ class Watch {
   explicit Watch(T initial = T()) : shared_(std::make_shared<Shared>(std::move(initial))) {}
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
-  ~Watch() {
-    shared_->waits.reset();
-  }
+  ~Watch() { shared_->waits.reset(); }
 
   const T& get() const noexcept { return shared_->value; }
 
@@ -94,8 +92,6 @@ class Watch {
   }
 
  private:
-  
-
   std::shared_ptr<Shared> shared_;
 };
 

@@ -168,7 +168,8 @@ class InitiateWait {
       helper->add_wait(wait);
       wait->is_of_helper = true;
     }
-    auto begin = [wait = std::move(wait), start = std::move(start), values = home.core().callers_values()]() mutable {
+    auto begin = [wait = std::move(wait), start = std::move(start),
+                  values = home.core().callers_values()]() mutable {
       const ContextScope scope(*current_scheduler, std::move(values));
       Wait::start(std::move(wait), [&](Realm& realm) { return task_of(std::move(start), realm); });
     };

@@ -127,8 +127,9 @@ class Completion {
   }
 
   void fail(std::exception_ptr error, Where origin = Where::current()) && {
-    std::move(*this).finish(
-        [error = std::move(error), origin](Realm& realm, State<T>& state) { realm.reject(state, error, origin); });
+    std::move(*this).finish([error = std::move(error), origin](Realm& realm, State<T>& state) {
+      realm.reject(state, error, origin);
+    });
   }
 
  private:

@@ -69,7 +69,8 @@ class Socket {
     detail::Connection& connection = at_home("write()");
     if (!detail::must_hold(connection.loop())) [[likely]]
       return connection.writer.write(bytes);
-    return connection.held.unless_aborted([kept = connection_, copy = std::string(bytes)] { return kept->writer.write(copy); });
+    return connection.held.unless_aborted(
+        [kept = connection_, copy = std::string(bytes)] { return kept->writer.write(copy); });
   }
 
   /// Ends the outgoing stream after all earlier writes. Reading goes on until the peer ends its own.

@@ -95,7 +95,8 @@ class EventLoop {
   void stop() const { core_->stop(); }
 
   /// Aborts every coroutine of the loop, waits until all have finished, and then stops it.
-  /// An owned loop that is not running is run here to that end. Otherwise this returns at once.
+  /// An owned loop that this thread ran last, and that is not running, is run here to that end. Otherwise this
+  /// returns at once.
   void shutdown() {
     detail::start_shutdown(*core_, nullptr);
     if (core_->host.is_owned() && !detail::current_scheduler && std::this_thread::get_id() == runner_ &&

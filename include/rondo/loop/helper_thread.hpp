@@ -23,7 +23,10 @@ class HelperThread : public std::enable_shared_from_this<HelperThread> {
   /// A worker's posts are left alone, since it has a loop of its own and need not block on them.
   enum class Posts : std::uint8_t { are_waits, stand };
 
-  HelperThread(LoopCore& owner, Posts posts) : loop(owner.shared_from_this()), parent_(current ? current->shared_from_this() : nullptr), posts_(posts) {}
+  HelperThread(LoopCore& owner, Posts posts)
+      : loop(owner.shared_from_this()),
+        parent_(current ? current->shared_from_this() : nullptr),
+        posts_(posts) {}
 
   const LoopCore::Pointer loop;
 

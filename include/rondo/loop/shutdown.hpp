@@ -16,7 +16,9 @@ class Shutdown final : public Waiter {
   /// `done` is destroyed when the shutdown has ended, or at teardown if that comes first.
   void start(LoopCore& loop, std::shared_ptr<void> done) {
     done_.push_back(std::move(done));
-    if (done_.size() == 1) loop.queue_macrotask(*this);
+    if (done_.size() != 1) return;
+    rounds_left_ = most_rounds;
+    loop.queue_macrotask(*this);
   }
 
   void run(Scheduler& scheduler) override {
@@ -30,7 +32,11 @@ class Shutdown final : public Waiter {
     });
     while (!running_.empty() && !running_.back()->is_pending()) running_.pop_back();
     // Among microtasks a Task may be on its way from one owner to the next, or clean-up about to start.
-    if (running_.empty() && loop.microtasks.empty()) abort_all(loop);
+    if (running_.empty() && rounds_left_ == 0) return;
+    if (running_.empty() && loop.microtasks.empty()) {
+      --rounds_left_;
+      abort_all(loop);
+    }
     goes_on = !running_.empty() || !loop.microtasks.empty();
     if (!running_.empty()) {
       loop.watch(*this, *running_.back());
@@ -45,6 +51,9 @@ class Shutdown final : public Waiter {
   }
 
  private:
+  // An interval or a listener can go on starting coroutines for ever.
+  static constexpr int most_rounds = 16;
+
   // Only the roots are aborted, and pass it down, so that shields hold. A Task is a root unless its consumer
   // would pass an abort on, which a Promise's chain or an Asio handler does not.
   void abort_all(Realm& realm) {
@@ -69,6 +78,7 @@ class Shutdown final : public Waiter {
 
   std::vector<Ref<StateBase>> running_;
   std::vector<std::shared_ptr<void>> done_;
+  int rounds_left_ = 0;
 };
 
 RONDO_VISIBLE inline constinit LoopLocal<Shutdown> loop_shutdown;

@@ -28,7 +28,8 @@ struct LoopCore::LastHandler {
 /// Whether `waiter` is a link, by which a destructor that lets go of a Task would find the frames behind it.
 inline bool leads_to_frame(Waiter& waiter) noexcept {
   const StateBase* const source = waiter.source;
-  return !waiter.suspension_point() && waiter.product() && source && source->flags.is_task && source->is_pending();
+  return !waiter.suspension_point() && waiter.product() && source && source->flags.is_task &&
+         source->is_pending();
 }
 
 RONDO_DECL void LoopCore::close() noexcept {

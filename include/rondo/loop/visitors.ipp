@@ -46,7 +46,7 @@ RONDO_DECL bool LoopCore::ask(std::function<void()> look) {
     Gate& gate = asker ? asker->gate : no_loops_gate;
     std::atomic<bool> is_given = false;
   };
-  
+
   const auto answer = std::make_shared<Answer>();
   tell([answer, look = std::move(look)] {
     look();

@@ -14,7 +14,9 @@ class HeldStart : public ObjectLink {
     HeldStart* operation;
   };
 
-  explicit HeldStart(bool borrows_its_object) noexcept : borrows(borrows_its_object) { in_loop.operation = this; }
+  explicit HeldStart(bool borrows_its_object) noexcept : borrows(borrows_its_object) {
+    in_loop.operation = this;
+  }
 
   /// Leaves its lines, and starts.
   virtual void start() noexcept = 0;

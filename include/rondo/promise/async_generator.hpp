@@ -42,7 +42,8 @@ class AsyncGenerator {
   RONDO_HOT Task<std::optional<T>> next() {
     detail::Realm& realm = home("next()");
     if (detail::must_hold(realm)) [[unlikely]]
-      return core_->held.unless_aborted([&realm, core = core_] { return request(realm, *core, Request::Kind::next); });
+      return core_->held.unless_aborted(
+          [&realm, core = core_] { return request(realm, *core, Request::Kind::next); });
     return request(realm, *core_, Request::Kind::next);
   }
 
@@ -189,7 +190,8 @@ Task<> iterate(Generator generator, Body body) {
   } catch (...) {
     // An abort between two items leaves a borrowed generator to its owner.
     const bool is_ours = !std::is_reference_v<Generator> || next_item.has_aborted_generator();
-    const bool must_end_it = is_in_body || (is_ours && next_item.has_asked() && is_abort(std::current_exception()));
+    const bool must_end_it =
+        is_in_body || (is_ours && next_item.has_asked() && is_abort(std::current_exception()));
     if (!must_end_it || next_item.is_let_go()) throw;
     failure = Frame::current_failure(Where::current());
   }

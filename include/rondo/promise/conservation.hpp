@@ -179,8 +179,8 @@ class HeldCalls {
   detail::List<detail::HeldStart, detail::ObjectLink> line_;
 };
 
-/// A Task of `value`. If nobody takes that, as when it loses a race or an aborted coroutine awaits it, it goes to
-/// `give_back(value)`, or `give_back()` is called.
+/// A Task of `value`. If nobody takes that, as when it loses a race or an aborted coroutine awaits it, it goes
+/// to `give_back(value)`, or `give_back()` is called.
 template <std::move_constructible T, class F>
   requires Callback<F, T> || Callback<F>
 Task<T> reserve(T value, F&& give_back) {

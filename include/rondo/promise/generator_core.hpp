@@ -38,7 +38,8 @@ class GeneratorRequest final
   }
 
   StateBase* on_let_go(Realm& realm) noexcept override {
-    if (core_->is_working_on(*this) && (kind != Kind::next || (realm.is_closed() && core_->is_dropped))) return core_.get();
+    if (core_->is_working_on(*this) && (kind != Kind::next || (realm.is_closed() && core_->is_dropped)))
+      return core_.get();
     return realm.is_closed() ? nullptr : withdraw(realm);
   }
 
@@ -71,7 +72,7 @@ class GeneratorRequest final
 
   void give_back() noexcept override {
     this->flags.is_provisional = false;
-    
+
     if (has_item()) core_->give_back(number, this->value, !this->is_pending());
   }
 
@@ -165,8 +166,6 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
     if (was_ended_) returned.clear_unclaimed();
     if (serves && active_) at_home_of(*this, [this](Realm& realm) { serve(realm, false); });
   }
-
-  
 
   /// Keeps a yielded item for the request that waits for it, or else for the next.
   template <class V>
@@ -293,7 +292,8 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
     if (std::exchange(owes_failure_, false)) {
       this->flags.handled = true;
       if (this->failure->is_abort()) return realm.pass_failure(request, this);
-      return realm.reject(request, this->failure->reserved(realm, [self = Ref(this)] { self->owes_failure_ = true; }));
+      return realm.reject(request,
+                          this->failure->reserved(realm, [self = Ref(this)] { self->owes_failure_ = true; }));
     }
     request.emplace();
     request.fulfil(realm);

@@ -46,7 +46,7 @@ class LettingGo {
     realm.microtasks.push_back(bookmark);
     realm.mark_let_go(root);
     while (Job* job = realm.microtasks.after(bookmark)) {
-      if (job->is_let_go() && withhold_outcome(realm, *job)) continue;
+      if (job->is_let_go() && withhold_outcome(*job)) continue;
       realm.microtasks.withdraw(*job);
       if (job->is_let_go()) {
         realm.context = job->context.get();
@@ -59,21 +59,13 @@ class LettingGo {
     realm.last_thrown = std::move(being_thrown);
   }
 
-  // An outcome that had arrived gives way to the abort. True if there was one: destructors and hooks have run.
-  static bool withhold_outcome(Realm& realm, Job& job) noexcept {
+  // An outcome that had arrived gives way to the abort. True if there was one: destructors have run.
+  static bool withhold_outcome(Job& job) noexcept {
     StateBase* const source = job.as_waiter() ? job.as_waiter()->source : nullptr;
     if (!source || !source->flags.is_task || source->is_pending() || source->flags.let_go) return false;
     source->flags.let_go = true;
-    const Ref<Failure> unheard(is_worth_reporting(*source) ? source->failure : nullptr);
     Realm::revoke(*source);
-    if (unheard) realm.report_and_go_on(*unheard);
     return true;
-  }
-
-  // A `ClosedError` is what the owner's other members cause as they go.
-  static bool is_worth_reporting(const StateBase& state) noexcept {
-    if (!state.is_rejected() || state.failure->is_reserved() || state.failure->is_abort()) return false;
-    return exception_as<ClosedError>(state.failure->error()) == nullptr;
   }
 
   // At teardown. A marked state is still being worked on, so its awaiters stay until teardown gets to them.

@@ -46,7 +46,8 @@ class Realm : public Scheduler {
   List<Resumable> generators;
   /// The failure that an await threw last, so that the coroutine that lets it out can extend its trail.
   Ref<Failure> last_thrown;
-  /// Frames that are ending as if by an exception: with a failure that is not thrown, or since they were let go.
+  /// Frames that are ending as if by an exception: with a failure that is not thrown, or since they were let
+  /// go.
   int unwinding_frames = 0;
 
   static Realm& of(Scheduler& scheduler) noexcept { return static_cast<Realm&>(scheduler); }
@@ -353,7 +354,8 @@ class Realm : public Scheduler {
   BOOST_NOINLINE void wake_unusual(StateBase& state, Waiter& last) noexcept {
     Link* before = &last;
     while (static_cast<Waiter*>(before)->source == &state) before = before->prev;
-    const bool may_jump_queue = (state.flags.skips_tick || state.flags.has_keeper) && !state.flags.let_go && !closed_;
+    const bool may_jump_queue =
+        (state.flags.skips_tick || state.flags.has_keeper) && !state.flags.let_go && !closed_;
     for (Link* link = &last; may_jump_queue && link != before;) {
       auto& waiter = *static_cast<Waiter*>(std::exchange(link, link->prev));
       if (!state.flags.skips_tick && !waiter.is_keeper()) continue;
@@ -362,7 +364,8 @@ class Realm : public Scheduler {
       microtasks.push_front(waiter);
       note_queued(waiter, Queue::microtask);
     }
-    while (static_cast<Waiter*>(before->next)->source == &state) wake(state, *static_cast<Waiter*>(before->next));
+    while (static_cast<Waiter*>(before->next)->source == &state)
+      wake(state, *static_cast<Waiter*>(before->next));
     if (state.flags.let_go && state.is_fulfilled()) revoke(state);
   }
 

@@ -26,7 +26,8 @@ void pass_reservation(Realm& realm, State<Out>& holder, State<In>& source, std::
   if constexpr (!std::is_void_v<Out>) {
     const bool is_reserved = source.is_rejected() ? source.failure->is_reserved() : source.flags.reserves;
     if (!is_reserved || !holder.flags.is_task) return;
-    const auto restore = []([[maybe_unused]] StateBase& from, StateBase& to, [[maybe_unused]] std::size_t position) {
+    const auto restore = []([[maybe_unused]] StateBase& from, StateBase& to,
+                            [[maybe_unused]] std::size_t position) {
       if constexpr (!std::is_void_v<In>) {
         auto& owner = static_cast<State<In>&>(to);
         if (owner.is_rejected()) return;
@@ -37,7 +38,8 @@ void pass_reservation(Realm& realm, State<Out>& holder, State<In>& source, std::
     try {
       Refund* const others = holder.flags.reserves ? holder.refunds : nullptr;
       StateBase* const origin = std::same_as<Part, WholeValue> ? source.origin_of_item() : nullptr;
-      holder.refunds = realm.pool.create<Refund>(Refund{others, Ref<StateBase>(&source), index, origin, restore});
+      holder.refunds =
+          realm.pool.create<Refund>(Refund{others, Ref<StateBase>(&source), index, origin, restore});
       holder.flags.reserves = true;
       holder.flags.is_provisional = is_optional<In> && origin;
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it counts as taken instead

@@ -182,9 +182,9 @@ class StateBase {
     bool has_keeper : 1;  // a waiter keeps its coroutine's closure, and goes before any other microtask
     bool consumed;        // the Task was awaited, chained or joined
   } flags;
-  
+
   // One byte, which a new Task sets with one store.
-  bool is_marked : 1 = false;  // for the length of one walk over states
+  bool is_marked : 1 = false;      // for the length of one walk over states
   std::uint8_t unwinding : 7 = 0;  // how many unwindings were under way when the Task was made
 
  protected:
@@ -202,8 +202,6 @@ class StateBase {
 
   /// Returns the value to the channel, stream or generator from which this state reserved it.
   virtual void give_back() noexcept {}
-
-  
 
   /// Whether a fulfilled state has something to give back or to free.
   bool has_reservation() const noexcept { return flags.reserves && (!flags.taken || refunds); }

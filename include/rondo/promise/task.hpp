@@ -19,11 +19,12 @@ inline void disown(StateBase& state) noexcept {
 
 /// A Task's handle is being destroyed, while the Task runs or before anybody has consumed it.
 BOOST_NOINLINE inline void drop_task(StateBase& state) noexcept {
-  if (state.is_pending() && (state.flags.aborted_by_handle || unwindings(current_scheduler) > state.unwinding)) let_go(state);
+  if (state.is_pending() && (state.flags.aborted_by_handle || unwindings(current_scheduler) > state.unwinding))
+    let_go(state);
   if (state.flags.consumed) return;
   disown(state);
   if (state.is_fulfilled() && state.refs > 1) state.drop_outcome();
-  
+
   if (Realm* const realm = state.is_pending() ? Realm::if_home_of(state) : nullptr)
     realm->aborted_code.note_discarded(state);
 }

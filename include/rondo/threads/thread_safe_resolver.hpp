@@ -49,8 +49,9 @@ class ThreadSafeResolver {
     requires std::copy_constructible<std::decay_t<E>>
   bool reject(E&& error, detail::Where where = detail::Where::current()) const {
     const std::exception_ptr pointer = detail::to_exception(std::forward<E>(error));
-    return copies_->use(
-        [&] { return [pointer, where](Completion completion) { std::move(completion).fail(pointer, where); }; });
+    return copies_->use([&] {
+      return [pointer, where](Completion completion) { std::move(completion).fail(pointer, where); };
+    });
   }
 
   /// A stop is requested when the Task is aborted, or its loop destroyed.
@@ -97,9 +98,10 @@ class ThreadSafeResolver {
     void send(Settle settle) const {
       // The caller may hold a lock that the loop's callbacks take, so none of them runs inside this call.
       const LoopExecutor& home = shared->home;
-      (home.running_in_this_thread() ? home : home.require(boost::asio::execution::blocking.never)).execute([shared = shared, settle = std::move(settle)]() mutable {
-        if (shared->completion) settle(std::move(shared->completion));
-      });
+      (home.running_in_this_thread() ? home : home.require(boost::asio::execution::blocking.never))
+          .execute([shared = shared, settle = std::move(settle)]() mutable {
+            if (shared->completion) settle(std::move(shared->completion));
+          });
     }
 
     void give_up() const noexcept {
