@@ -98,7 +98,7 @@ RONDO_TEST_CASE(a_self_await_names_its_own_line) {
 BOOST_AUTO_TEST_CASE(a_test_fails_for_a_failed_task_that_is_still_held_unless_it_was_handled_or_aborted) {
   Task<> held;
   const auto verdict_on = [&](auto script) {
-    const std::string verdict = test::error_from([&] { rondo::testing::run(script); });
+    std::string verdict = test::error_from([&] { rondo::testing::run(script); });
     test::stderr_of([&] { held = {}; });
     return verdict;
   };

@@ -95,7 +95,7 @@ BOOST_AUTO_TEST_CASE(generators) {
       3);
 }
 
-BOOST_AUTO_TEST_CASE(ownership) {
+BOOST_AUTO_TEST_CASE(scopes_and_sharing) {
   fail_each_allocation(
       []() -> Task<int> {
         rondo::Mutex mutex;

@@ -166,7 +166,8 @@ RONDO_TEST_CASE(a_lock_that_had_arrived_goes_to_the_next_waiter) {
   auto second = mutex.lock();
   guard.reset();
   abort_and_drop(std::move(first));
-  co_await second;
+  const auto held = co_await second;
+  BOOST_TEST(!mutex.try_lock());
 }
 
 RONDO_TEST_CASE(a_wait_for_a_shield_or_an_asio_operation_keeps_the_frames_until_it_ends) {

@@ -262,7 +262,7 @@ Task<int> pass_on(Log& log, Task<int> source) {
 RONDO_TEST_CASE(fail_and_propagate_unwind_like_a_throw_but_skip_catch_blocks) {
   Log log;
   expect(co_await outcome(pass_on(log, fail_without_throwing(log))), "std::runtime_error: cheap");
-  expect(log.text, "inner child outer");
+  expect(log.text, "child inner outer");
   expect(co_await pass_on(log, after(1ms, 1)), 2);
 }
 

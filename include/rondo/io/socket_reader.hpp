@@ -152,8 +152,8 @@ class SocketReader final : public Receiver {
   }
 
   ClosedError ended_within(const Read& wait) const {
-    return ClosedError(text_of(wire.remote_endpoint) + " ended the stream after " +
-                       std::to_string(input_.view().size()) + " of " + std::to_string(wait.size) + " bytes");
+    const std::string part = std::to_string(input_.view().size()) + " of " + std::to_string(wait.size);
+    return ClosedError{text_of(wire.remote_endpoint) + " ended the stream after " + part + " bytes"};
   }
 
   // False if `wait` needs more bytes.

@@ -91,11 +91,11 @@ class JobQueue {
     std::array<JobQueue, std::size_t{1} << digit_bits> buckets;
     while (!empty()) {
       Job& job = pop_front();
-      buckets[(job.teardown_rank() >> shift) % buckets.size()].push_back(job);
+      buckets[(~job.teardown_rank() >> shift) % buckets.size()].push_back(job);  // the highest digit first
     }
-    for (auto bucket = buckets.rbegin(); bucket != buckets.rend(); ++bucket) {
-      if (shift != 0) bucket->sort_for_teardown();
-      append(*bucket);
+    for (JobQueue& bucket : buckets) {
+      if (shift != 0) bucket.sort_for_teardown();
+      append(bucket);
     }
   }
 

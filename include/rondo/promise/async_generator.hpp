@@ -170,7 +170,8 @@ Task<> iterate(Generator generator, Body body) {
   bool is_in_body = false;
   try {
     if (must_hold(realm)) co_await next_microtask();  // by when an aborted caller has aborted this loop too
-    for (bool goes_on = true; goes_on;) {
+    for (;;) {
+      bool goes_on = true;
       is_in_body = false;
       auto* const item = co_await next_item;
       if (!item) co_return;
@@ -186,6 +187,7 @@ Task<> iterate(Generator generator, Body body) {
       } else {
         goes_on = co_await step;
       }
+      if (!goes_on) break;
     }
   } catch (...) {
     // An abort between two items leaves a borrowed generator to its owner.

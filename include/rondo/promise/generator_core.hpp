@@ -73,7 +73,7 @@ class GeneratorRequest final
   void give_back() noexcept override {
     this->flags.is_provisional = false;
 
-    if (has_item()) core_->give_back(number, this->value, !this->is_pending());
+    if (has_item()) core_->take_back(number, this->value, !this->is_pending());
   }
 
   void confirm_value() override {
@@ -152,7 +152,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
     return nullptr;
   }
 
-  void give_back(std::uint64_t number, std::optional<T>& item, bool serves) noexcept {
+  void take_back(std::uint64_t number, std::optional<T>& item, bool serves) noexcept {
     leave_fast_path();
     try {
       if (number == ReturnedItems<T>::claimed) {
