@@ -122,11 +122,10 @@ RONDO_DECL bool LoopCore::discard_jobs() noexcept {
   gather_jobs();
   if (microtasks.empty()) return false;
   microtasks.sort_for_teardown();
-  Bookmark end_of_round;
   bool has_frames = false;
   microtasks.for_each([&](Job& job) { has_frames = has_frames || job.teardown_rank() != Job::highest_rank; });
-  microtasks.push_back(end_of_round);
-  while (end_of_round.is_linked()) {
+  microtasks.push_back(end_of_round_);
+  while (end_of_round_.is_linked()) {
     Job& job = microtasks.pop_front();
     Waiter* const waiter = has_frames ? job.as_waiter() : nullptr;
     if (waiter && leads_to_frame(*waiter)) {
