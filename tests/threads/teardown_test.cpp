@@ -179,7 +179,8 @@ BOOST_AUTO_TEST_CASE(its_destructor_fails_the_waits_of_its_own_offloaded_work) {
   rondo::run([&] {
     auto& owner = rondo::EventLoop::current();
     const auto work = [&] {
-      auto result = rondo::async_wait(owner, rondo::never<>, asio::use_future);
+      // Shared, so that the state outlives the handler: ThreadSanitizer cannot see an exception's own count.
+      const auto result = rondo::async_wait(owner, rondo::never<>, asio::use_future).share();
       started.count_down();
       error = error_from([&] { result.get(); });
     };
