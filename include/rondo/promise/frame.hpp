@@ -163,7 +163,9 @@ class Frame : public Waiter {
   /// Says where a generator that has not started waits.
   void set_suspension_point(Where where) noexcept { where_ = where; }
 
-  [[noreturn]] RONDO_COLD void throw_abort() {
+  // GCC 15's AddressSanitizer sweeps its fake stack after each call of a `noreturn` function, and never gets
+  // back the fake frame of one that throws at the same depth each time, which slows every later call.
+  [[gnu::no_sanitize_address]] RONDO_COLD void throw_abort() {
     wake_ = Wake::directly;
     std::rethrow_exception(abort_error());
   }
