@@ -35,7 +35,7 @@ class Channel {
   }
 
   /// Sends `item` if that needs no waiting. Otherwise, or if the channel is closed, leaves it untouched.
-  [[nodiscard]] bool try_send(T&& item) {
+  [[nodiscard]] RONDO_HOT bool try_send(T&& item) {
     core_->held_sends.flush();
     return !core_->is_closed && core_->offer(item);
   }
