@@ -73,15 +73,7 @@ class ChannelCore final : public Counted {
   /// An item that was received, but that nobody took from the Task, takes its place in line again.
   /// It is null for a claim.
   BOOST_NOINLINE void give_back(T* item, std::uint64_t number) noexcept {
-    try {
-      if (item) {
-        returned.put(number, std::move(*item));
-      } else {
-        returned.drop_claim();
-      }
-    } catch (...) {
-      Scheduler::print({std::current_exception(), {}}, "an item could not be given back");
-    }
+    returned.take_back(number, item);
     // A receiver that was dropped gives the item back from inside its delivery.
     if (receivers.empty() || std::exchange(is_redelivering_, true)) return;
     at_home_of(receivers.front().state(), [this](Realm& realm) {

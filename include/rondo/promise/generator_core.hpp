@@ -154,15 +154,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
 
   void take_back(std::uint64_t number, std::optional<T>& item, bool serves) noexcept {
     leave_fast_path();
-    try {
-      if (number == ReturnedItems<T>::claimed) {
-        returned.drop_claim();
-      } else {
-        returned.put(number, std::move(*item));
-      }
-    } catch (...) {
-      Scheduler::print({std::current_exception(), {}}, "an item could not be given back");
-    }
+    returned.take_back(number, number == ReturnedItems<T>::claimed ? nullptr : std::addressof(*item));
     if (was_ended_) returned.clear_unclaimed();
     if (serves && active_) at_home_of(*this, [this](Realm& realm) { serve(realm, false); });
   }

@@ -46,9 +46,10 @@ class LettingGo {
     realm.microtasks.push_back(bookmark);
     realm.mark_let_go(root);
     while (Job* job = realm.microtasks.after(bookmark)) {
-      if (job->is_let_go() && withhold_outcome(*job)) continue;
+      const bool is_let_go = job->is_let_go();
+      if (is_let_go && withhold_outcome(*job)) continue;
       realm.microtasks.withdraw(*job);
-      if (job->is_let_go()) {
+      if (is_let_go) {
         realm.context = job->context.get();
         job->run(realm);
       } else {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <rondo/jobs/scheduler.hpp>
 
 namespace rondo::detail {
 
@@ -23,6 +24,16 @@ class ReturnedItems {
   void put(std::uint64_t number, T&& item) {
     items_.emplace(number, std::move(item));
     ++unclaimed_;
+  }
+
+  /// A Task gives back `item`, or its claim if that is null.
+  void take_back(std::uint64_t number, T* item) noexcept {
+    if (!item) return drop_claim();
+    try {
+      put(number, std::move(*item));
+    } catch (...) {
+      Scheduler::print({std::current_exception(), {}}, "an item could not be given back");
+    }
   }
 
   void claim() noexcept { --unclaimed_; }
