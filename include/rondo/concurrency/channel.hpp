@@ -37,12 +37,12 @@ class Channel {
   /// Sends `item` if that needs no waiting. Otherwise, or if the channel is closed, leaves it untouched.
   [[nodiscard]] RONDO_HOT bool try_send(T&& item) {
     core_->held_sends.flush();
-    return !core_->is_closed && core_->offer(item);
+    return core_->offer(item);
   }
   [[nodiscard]] bool try_send(const T& item) { return try_send(T(item)); }
 
   /// Gives the next item, or `nullopt` once the channel is closed and empty.
-  [[nodiscard]] Task<std::optional<T>> receive() {
+  [[nodiscard]] RONDO_HOT Task<std::optional<T>> receive() {
     return detail::Receive<T, std::index_sequence<0>, T>::start("receive()", *core_);
   }
 

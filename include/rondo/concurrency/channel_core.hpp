@@ -26,7 +26,7 @@ class ReceiverSlot : public Link {
 };
 
 /// What a `Channel` shares with the Tasks that have received from it.
-/// Receivers wait only while no item does, and senders only while the buffer is full.
+/// Receivers wait only while it is open and no item does, and senders only while the buffer is full.
 template <class T>
 class ChannelCore final : public Counted {
  public:
@@ -93,7 +93,7 @@ class ChannelCore final : public Counted {
 
  private:
   BOOST_NOINLINE bool offer_to_buffer(T& item) {
-    if (size() >= capacity || !senders.empty()) return false;
+    if (is_closed || size() >= capacity || !senders.empty()) return false;
     buffer.push_back(std::move(item));
     return true;
   }

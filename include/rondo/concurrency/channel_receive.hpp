@@ -51,16 +51,10 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     auto& realm = current<Realm>(caller);
     if (must_hold(realm)) [[unlikely]]
       return start_later(realm, caller, channels...);
+    if ((channels.has_item() || ...) || (channels.is_closed && ...)) return start_ready(realm, channels...);
     auto state = realm.make<Receive>(realm, channels...);
-    if ((channels.has_item() || ...)) {
-      state->take_ready_item(realm);
-    } else if ((channels.is_closed && ...)) {
-      state->store_no_item(0, end);
-      realm.fulfil(*state);
-    } else {
-      state->retain();
-      (state->template join_line<index>(), ...);
-    }
+    state->retain();
+    (state->template join_line<index>(), ...);
     return make_handle<true>(std::move(state));
   }
 
@@ -85,9 +79,8 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     } else {
       this->emplace(std::in_place, std::forward<Value>(item));
     }
-    // While the open channel and this are all that count it, no earlier item could come back.
-    const auto& channel = *arm<from>().channel;
-    reserve(from, number, channel.use_count() > 2 || channel.is_closed);
+    // While the channel's owner and this are all that count it, no earlier item could come back.
+    reserve(from, number, arm<from>().channel->use_count() > 2);
   }
 
   void store_no_item(std::size_t from, std::uint64_t claim_or_end) noexcept {
@@ -116,6 +109,19 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     return hold(realm, [caller, ... kept = Ref(&channels)] { return start(caller, *kept...); });
   }
 
+  BOOST_NOINLINE static Task<std::optional<Item>> start_ready(Realm& realm, ChannelCore<T>&... channels) {
+    auto state = realm.make<Receive>(realm, channels...);
+    if (!(channels.has_item() || ...)) {
+      state->store_no_item(0, end);
+    } else if constexpr (is_variant) {
+      state->choose_item();
+    } else {
+      state->template take_item<0>();
+    }
+    realm.fulfil(*state);
+    return make_handle<true>(std::move(state));
+  }
+
   template <std::size_t which>
   using ItemOf = std::tuple_element_t<which, std::tuple<T...>>;
 
@@ -126,7 +132,8 @@ class Receive<Item, std::index_sequence<index...>, T...> final
 
   template <std::size_t which>
   void join_line() noexcept {
-    if (!arm<which>().channel->is_closed) arm<which>().channel->receivers.push_back(arm<which>());
+    auto& channel = *arm<which>().channel;
+    if (sizeof...(T) == 1 || !channel.is_closed) channel.receivers.push_back(arm<which>());
   }
 
   bool is_in_line() noexcept { return (arm<index>().is_linked() || ...); }
@@ -145,15 +152,6 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     number_ = number;
     this->flags.reserves = true;
     if (may_be_swapped) this->flags.is_provisional = true;
-  }
-
-  void take_ready_item(Realm& realm) {
-    if constexpr (is_variant) {
-      choose_item();
-    } else {
-      take_item<0>();
-    }
-    realm.fulfil(*this);
   }
 
   // Of the channels that have an item, the one that was chosen longest ago.

@@ -146,6 +146,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
       request.unlink();
       return nullptr;
     }
+    ++next_number_;
     active_ = queued_.pop_front();
     if (!active_) return is_dropped ? this : nullptr;
     serve(realm, false);
@@ -166,7 +167,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
     if (!request || request->kind == Request::Kind::end) [[unlikely]]
       return keep(T(std::forward<V>(item)));
     request->emplace(std::in_place, std::forward<V>(item));
-    request->number = ++items_;
+    request->number = next_number_;
   }
 
   bool has_item_for_request() const noexcept { return active_ && active_->has_item(); }
@@ -251,7 +252,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
 
   RONDO_COLD void keep(T&& item) {
     leave_fast_path();
-    returned.put(++items_, std::move(item));
+    returned.put(next_number_++, std::move(item));
   }
 
   RONDO_HOT bool can_resume() const noexcept { return !is_busy_ && is_plain_; }
@@ -262,6 +263,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   }
 
   RONDO_HOT Ref<Request> take_active() noexcept {
+    ++next_number_;
     return Ref<Request>::adopt(std::exchange(active_, queued_.pop_front()));
   }
 
@@ -330,7 +332,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   Request* active_ = nullptr;    // the first of the line
   Request* reusable_ = nullptr;  // not counted, and only compared: a new request is submitted, which clears it
   List<Request> queued_;
-  std::uint64_t items_ = 0;
+  std::uint64_t next_number_ = 1;  // an item that is read in place cannot come back, and uses none up
   bool is_busy_ = false;  // the frame or this job is running, waiting or queued
   bool is_plain_ = true;  // it has not been aborted or ended, and no item has come back
   bool owes_failure_ = false;

@@ -82,8 +82,8 @@ RONDO_HOT unsigned unwindings(const Scheduler* loop) noexcept {
 
 /// Lets a Task's destructor tell an exception that unwinds its owner from one that was in flight before.
 RONDO_HOT void note_unwindings(StateBase& state) noexcept {
-  state.is_marked = false;
-  state.unwinding = unwindings(&Realm::of(*current_scheduler));
+  if ((exceptions_in_flight() | Realm::of(*current_scheduler).unwinding_frames) != 0) [[unlikely]]
+    state.unwinding = unwindings(current_scheduler);
 }
 
 /// The handle for a state that is not a coroutine's.

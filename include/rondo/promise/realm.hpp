@@ -340,7 +340,7 @@ class Realm : public Scheduler {
   RONDO_HOT void wake_waiters(StateBase& state) noexcept {
     Waiter* const last = std::exchange(state.last_waiter, nullptr);
     const bool has_several = static_cast<Waiter&>(*last->prev).source == &state;
-    if (has_several || state.flags.skips_tick || state.flags.let_go || state.flags.has_keeper) [[unlikely]]
+    if (has_several || state.has_any({.let_go = true, .skips_tick = true, .has_keeper = true})) [[unlikely]]
       return wake_unusual(state, *last);
     wake(state, *last);
   }

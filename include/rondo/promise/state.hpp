@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <rondo/jobs/job_queue.hpp>
@@ -183,7 +184,15 @@ class StateBase {
     bool consumed;        // the Task was awaited, chained or joined
   } flags;
 
-  // One byte, which a new Task sets with one store.
+  /// With one test, where compilers would make one for each.
+  RONDO_HOT bool has_any(Flags wanted) const noexcept {
+    std::uint16_t own_bits = 0;
+    std::uint16_t wanted_bits = 0;
+    std::memcpy(&own_bits, &flags, sizeof own_bits);
+    std::memcpy(&wanted_bits, &wanted, sizeof wanted_bits);
+    return (own_bits & wanted_bits) != 0;
+  }
+
   bool is_marked : 1 = false;      // for the length of one walk over states
   std::uint8_t unwinding : 7 = 0;  // how many unwindings were under way when the Task was made
 
