@@ -329,9 +329,11 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   }
 
   GeneratorFrame<T>* frame_;
-  Request* active_ = nullptr;    // the first of the line
-  Request* reusable_ = nullptr;  // not counted, and only compared: a new request is submitted, which clears it
+  Request* active_ = nullptr;  // the first of the line
   List<Request> queued_;
+  // Not counted, and only compared: a new request is submitted, which clears it. Beside `active_`, GCC would
+  // set both through a vector register, from which the next read is slow.
+  Request* reusable_ = nullptr;
   std::uint64_t next_number_ = 1;  // an item that is read in place cannot come back, and uses none up
   bool is_busy_ = false;  // the frame or this job is running, waiting or queued
   bool is_plain_ = true;  // it has not been aborted or ended, and no item has come back
