@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "helpers.hpp"
 
 using namespace test;
@@ -215,6 +217,24 @@ RONDO_TEST_CASE(a_failed_all_and_a_failed_clean_up_give_their_items_back) {
   auto third = in.receive();
   co_await third.finally([] { throw 1; }).settled();
   expect(drain(in), "1 2 3");
+}
+
+RONDO_TEST_CASE(map_concurrent_gives_its_items_back_if_it_fails_times_out_or_loses) {
+  Numbers in(3);
+  const auto receive = [&](int count) {
+    return rondo::map_concurrent(std::views::iota(0, count), 2, [&](int position) {
+      if (position == 1) return after(1ms, std::optional(0));
+      return position == 5 ? fail_after<std::optional<int>>(1ms, "sixth") : in.receive();
+    });
+  };
+  fill(in, 3);
+  expect_in(co_await outcome(rondo::with_timeout(receive(5), 5ms)), "TimeoutError");
+  expect(co_await outcome(receive(6)), "std::runtime_error: sixth");
+  auto loser = receive(4);
+  co_await rondo::delay(5ms);
+  co_await rondo::race(Task<>::resolve(), loser);
+  expect(co_await outcome(receive(3)), "[1,0,2]");
+  expect(drain(in), "3");
 }
 
 RONDO_TEST_CASE(an_item_finds_its_way_back_through_a_long_line_of_wrappers) {

@@ -67,6 +67,43 @@ RONDO_TEST_CASE(changed_misses_no_change_since_the_last_look_and_gives_the_lates
   expect_in(co_await outcome(rondo::with_timeout(reader.changed(), 5ms)), "TimeoutError");
 }
 
+RONDO_TEST_CASE(a_change_that_nobody_takes_wakes_the_same_subscribers_next_wait) {
+  rondo::Watch<int> level;
+  auto reader = level.subscribe();
+  auto other = level.subscribe();
+  level.set(1);
+  auto dropped = reader.changed();
+  expect(co_await other.changed(), 1);
+  auto next = rondo::with_timeout(reader.changed(), 5ms);
+  auto others_next = rondo::with_timeout(other.changed(), 5ms);
+  co_await rondo::delay(1ms);
+  dropped = {};
+  expect(co_await outcome(next), "1");
+  expect_in(co_await outcome(others_next), "TimeoutError");
+}
+
+RONDO_TEST_CASE(a_change_is_still_new_once_all_that_were_given_it_have_dropped_it) {
+  rondo::Watch<int> level;
+  auto reader = level.subscribe();
+  std::array waits{reader.changed(), reader.changed()};
+  level.set(1);
+  co_await rondo::delay(1ms);
+  waits[0] = {};
+  expect_in(co_await outcome(rondo::with_timeout(reader.changed(), 5ms)), "TimeoutError");
+  waits[1] = {};
+  expect(co_await outcome(rondo::with_timeout(reader.changed(), 5ms)), "1");
+}
+
+RONDO_TEST_CASE(a_wait_outlives_its_subscriber_and_no_wait_outlives_the_watch) {
+  auto level = std::make_unique<rondo::Watch<int>>();
+  auto waiting = level->subscribe().changed();
+  level->set(1);
+  expect(co_await waiting, 1);
+  auto last = level->subscribe().changed();
+  level.reset();
+  expect_in(co_await outcome(last), "ClosedError");
+}
+
 RONDO_TEST_CASE(a_subscriber_sees_the_last_change_of_a_watch_that_has_gone) {
   auto level = std::make_unique<rondo::Watch<int>>();
   auto behind = level->subscribe();

@@ -88,6 +88,16 @@ BOOST_AUTO_TEST_CASE(its_own_waits_for_the_loop_fail_while_it_is_let_go_or_torn_
   }
 }
 
+BOOST_AUTO_TEST_CASE(work_that_keeps_its_loop_blocked_is_named) {
+  std::latch started(1);
+  const auto until_it_is_named = [&] {
+    started.count_down();
+    while (lseek(STDERR_FILENO, 0, SEEK_CUR) == 0) std::this_thread::sleep_for(10ms);
+  };
+  const std::string printed = stderr_of([&] { rondo::run([&] { let_go_of(started, until_it_is_named); }); });
+  expect_in(printed, "has been blocked for 5 s by the offload or Worker at " __FILE__);
+}
+
 RONDO_TEST_CASE(a_resolvers_outcome_that_is_on_its_way_is_not_waited_for) {
   Log log;
   auto pending = rondo::with_thread_safe_resolver<int>();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <optional>
 #include <rondo/concurrency/wait_list.hpp>
@@ -10,18 +11,53 @@ namespace rondo {
 /// A latest value, such as a configuration, whose changes can be awaited. Thread safety: one loop only.
 template <std::copyable T>
 class Watch {
+  struct View;
+  using Views = std::list<View*>;
+
   struct Shared {
     explicit Shared(T initial) : value(std::move(initial)) {}
 
+    // Counted, since its wait may be all that still holds it.
+    std::shared_ptr<View> first_waiting() const { return waiting.front()->shared_from_this(); }
+
     T value;
     std::uint64_t version = 0;
-    std::optional<WaitList<>> waits{std::in_place};  // while the `Watch` exists
+    Views waiting;
+    bool is_gone = false;
   };
 
-  struct View {
+  struct View : std::enable_shared_from_this<View> {
+    explicit View(std::shared_ptr<Shared> of) noexcept : shared(std::move(of)), seen(shared->version) {}
+    ~View() { leave_line(); }
+
+    bool has_change() const noexcept { return seen != shared->version || looks == 0; }
+
+    const T& look() noexcept {
+      if (std::exchange(seen, shared->version) != shared->version) looks = 0;
+      ++looks;
+      return shared->value;
+    }
+
+    Task<> wait() {
+      if (!place) place = shared->waiting.insert(shared->waiting.end(), this);
+      return waits->wait();
+    }
+
+    void wake() {
+      if (waits) waits->wake_all();
+      leave_line();
+    }
+
+    void leave_line() noexcept {
+      if (place) shared->waiting.erase(*place);
+      place.reset();
+    }
+
     std::shared_ptr<Shared> shared;
     std::uint64_t seen;       // the version that it last looked at
-    std::uint64_t looks = 0;  // so that only the latest look can be undone
+    std::uint64_t looks = 1;  // at that version, less those that nobody took
+    std::optional<WaitList<>> waits{std::in_place};
+    std::optional<typename Views::iterator> place;
   };
 
  public:
@@ -33,15 +69,14 @@ class Watch {
     Subscriber& operator=(Subscriber&&) noexcept = default;
 
     /// The value, which counts as a look.
-    const T& get() { return look(*checked()); }
+    const T& get() { return checked()->look(); }
 
     /// Gives the latest value as soon as there has been a `set` since the last look, and counts as one unless
     /// nobody takes the value. Fails with `ClosedError` if the `Watch` is gone and nothing is new.
     [[nodiscard]] Task<T> changed() {
-      Shared& shared = *checked()->shared;
-      const bool is_new = view_->seen != shared.version;
-      if (!is_new && !shared.waits) return Task<T>::reject(ClosedError("the watch was destroyed"));
-      return (is_new ? Task<>::resolve() : shared.waits->wait()).then([view = view_] { return offer(view); });
+      const bool is_new = checked()->has_change();
+      if (!is_new && view_->shared->is_gone) return Task<T>::reject(ClosedError("the watch was destroyed"));
+      return (is_new ? Task<>::resolve() : view_->wait()).then([view = view_] { return offer(view); });
     }
 
    private:
@@ -53,19 +88,11 @@ class Watch {
       return view_;
     }
 
-    static const T& look(View& view) noexcept {
-      view.seen = view.shared->version;
-      ++view.looks;
-      return view.shared->value;
-    }
-
     static Task<T> offer(const std::shared_ptr<View>& view) {
-      auto offered = reserve(view->shared->value, [view, before = view->seen, this_look = view->looks + 1] {
-        if (view->looks != this_look) return;
-        view->seen = before;
-        --view->looks;
+      auto offered = reserve(view->shared->value, [view, version = view->shared->version] {
+        if (view->seen == version && --view->looks == 0) view->wake();
       });
-      look(*view);
+      view->look();
       return offered;
     }
 
@@ -75,7 +102,14 @@ class Watch {
   explicit Watch(T initial = T()) : shared_(std::make_shared<Shared>(std::move(initial))) {}
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
-  ~Watch() { shared_->waits.reset(); }
+  ~Watch() {
+    shared_->is_gone = true;
+    while (!shared_->waiting.empty()) {
+      const auto view = shared_->first_waiting();
+      view->leave_line();
+      view->waits.reset();
+    }
+  }
 
   const T& get() const noexcept { return shared_->value; }
 
@@ -83,13 +117,11 @@ class Watch {
   void set(T value) {
     shared_->value = std::move(value);
     ++shared_->version;
-    shared_->waits->wake_all();
+    while (!shared_->waiting.empty()) shared_->first_waiting()->wake();
   }
 
   /// A subscriber that has seen the present value.
-  [[nodiscard]] Subscriber subscribe() const {
-    return Subscriber(std::make_shared<View>(View{shared_, shared_->version}));
-  }
+  [[nodiscard]] Subscriber subscribe() const { return Subscriber(std::make_shared<View>(shared_)); }
 
  private:
   std::shared_ptr<Shared> shared_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <rondo/loop/loop_core.hpp>
 #include <rondo/support/weak_list.hpp>
 
@@ -23,12 +24,14 @@ class HelperThread : public std::enable_shared_from_this<HelperThread> {
   /// A worker's posts are left alone, since it has a loop of its own and need not block on them.
   enum class Posts : std::uint8_t { are_waits, stand };
 
-  HelperThread(LoopCore& owner, Posts posts)
+  HelperThread(LoopCore& owner, Posts posts, Where where)
       : loop(owner.shared_from_this()),
+        origin(where),
         parent_(current ? current->shared_from_this() : nullptr),
         posts_(posts) {}
 
   const LoopCore::Pointer loop;
+  const Where origin;
 
   /// Makes this thread the helper until it is destroyed, which is when the helper is done.
   class Working {
@@ -60,15 +63,24 @@ class HelperThread : public std::enable_shared_from_this<HelperThread> {
   bool wait_until_done() noexcept {
     if (current == this) return false;
     is_awaited_ = true;
-    return loop->gate.deliver_until([this] {
+    const auto has_ended = [this] {
       const bool is_done = is_done_;
       revoke_all(waits_);
       revoke_all(posted_);
       return is_done;
-    });
+    };
+    if (loop->gate.deliver_until(has_ended, std::chrono::steady_clock::now() + silent_wait)) return true;
+    std::fprintf(
+        stderr,
+        "rondo: a loop has been blocked for %d s by the offload or Worker at %s:%u, which it has asked "
+        "to stop. If that waits for the loop, it has to use rondo::async_wait, which fails meanwhile.\n",
+        static_cast<int>(silent_wait.count()), origin.file_name(), static_cast<unsigned>(origin.line()));
+    return loop->gate.deliver_until(has_ended);
   }
 
  private:
+  static constexpr std::chrono::seconds silent_wait{5};
+
   using Waits = std::vector<std::weak_ptr<Revocable>>;
 
   RONDO_VISIBLE static inline constinit thread_local HelperThread* current = nullptr;

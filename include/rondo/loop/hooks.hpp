@@ -52,7 +52,7 @@ inline ErrorReport current_error(detail::Where where = detail::Where::current())
   std::exception_ptr error = std::current_exception();
   if (!error)
     detail::misuse("current_error() needs an exception that is being handled; call it in a catch block");
-  if (realm.last_thrown && realm.last_thrown->error() == error) return realm.last_thrown->report();
+  if (realm.was_last_thrown(error)) return realm.last_thrown->report();
   return {std::move(error), {}, where, realm.local_values()};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rondo/promise/state.hpp>
+#include <rondo/promise/state_base.hpp>
 
 namespace rondo::detail {
 

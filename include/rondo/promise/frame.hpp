@@ -110,7 +110,7 @@ class Frame : public Waiter {
   static Ref<Failure> current_failure(Where origin) noexcept {
     Realm& realm = home();
     std::exception_ptr error = std::current_exception();
-    if (realm.last_thrown && realm.last_thrown->error() == error) return std::move(realm.last_thrown);
+    if (realm.was_last_thrown(error)) return std::move(realm.last_thrown);
     return Failure::of(realm, std::move(error), origin);
   }
 

@@ -72,7 +72,6 @@ class GeneratorRequest final
 
   void give_back() noexcept override {
     this->flags.is_provisional = false;
-
     if (has_item()) core_->take_back(number, this->value, !this->is_pending());
   }
 
@@ -335,8 +334,8 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
   // set both through a vector register, from which the next read is slow.
   Request* reusable_ = nullptr;
   std::uint64_t next_number_ = 1;  // an item that is read in place cannot come back, and uses none up
-  bool is_busy_ = false;  // the frame or this job is running, waiting or queued
-  bool is_plain_ = true;  // it has not been aborted or ended, and no item has come back
+  bool is_busy_ = false;           // the frame or this job is running, waiting or queued
+  bool is_plain_ = true;           // it has not been aborted or ended, and no item has come back
   bool owes_failure_ = false;
   bool was_ended_ = false;  // by `return_`
 };

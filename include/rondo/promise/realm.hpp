@@ -74,6 +74,11 @@ class Realm : public Scheduler {
 
   bool owns(const StateBase& state) const noexcept { return state.key - pending_key <= StateBase::status_mask; }
 
+  /// Whether `error` came out of an await, so that `last_thrown` has its trail.
+  bool was_last_thrown(const std::exception_ptr& error) const noexcept {
+    return last_thrown && last_thrown->error() == error;
+  }
+
   /// The key of its fulfilled states while awaits may take their short cuts, and otherwise no state's key.
   RONDO_HOT std::uint32_t shortcut_key() const noexcept { return shortcut_key_.poll(); }
 
@@ -340,7 +345,7 @@ class Realm : public Scheduler {
   RONDO_HOT void wake_waiters(StateBase& state) noexcept {
     Waiter* const last = std::exchange(state.last_waiter, nullptr);
     const bool has_several = static_cast<Waiter&>(*last->prev).source == &state;
-    if (has_several || state.has_any({.let_go = true, .skips_tick = true, .has_keeper = true})) [[unlikely]]
+    if (has_several || state.flags.skips_tick || state.flags.let_go || state.flags.has_keeper) [[unlikely]]
       return wake_unusual(state, *last);
     wake(state, *last);
   }

@@ -31,8 +31,8 @@ template <class F>
 class OffloadedWork final : public HelperThread {
  public:
   template <class G>
-  OffloadedWork(LoopCore& owner, G&& given)
-      : HelperThread(owner, Posts::are_waits),
+  OffloadedWork(LoopCore& owner, G&& given, Where where)
+      : HelperThread(owner, Posts::are_waits, where),
         work(std::in_place, std::forward<G>(given)),
         locals(owner.local_values()) {}
 
@@ -96,8 +96,7 @@ class OffloadState final : public PooledState<OffloadState<F, T>, T>, public Thr
   OffloadState(LoopCore& loop, G&& work, bool borrows, Where where)
       : PooledState<OffloadState, T>(loop.pending_key, true),
         Job(loop.context),
-        shared_(std::make_shared<OffloadedWork<F>>(loop, std::forward<G>(work))),
-        where_(where),
+        shared_(std::make_shared<OffloadedWork<F>>(loop, std::forward<G>(work), where)),
         borrows_(borrows) {}
 
   StateBase* on_abort(Realm& /*realm*/) noexcept override {
@@ -185,13 +184,12 @@ class OffloadState final : public PooledState<OffloadState<F, T>, T>, public Thr
   void settle(Realm& realm) noexcept {
     const ContextScope scope(realm, context);
     if (was_dropped_ || this->flags.let_go) return realm.pass_failure(*this, nullptr);
-    if (shared_->error) return realm.reject(*this, shared_->error, where_);
-    resolve_with_result(realm, *this, [this] { return std::move(*shared_->value); }, where_);
+    if (shared_->error) return realm.reject(*this, shared_->error, shared_->origin);
+    resolve_with_result(realm, *this, [this] { return std::move(*shared_->value); }, shared_->origin);
   }
 
   std::shared_ptr<OffloadedWork<F>> shared_;
   std::optional<LoopExecutor> hold_;
-  Where where_;
   const pid_t process_ = ::getpid();
   const bool borrows_;
   bool was_dropped_ = false;

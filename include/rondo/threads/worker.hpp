@@ -38,8 +38,9 @@ RONDO_VISIBLE inline constinit LoopLocal<WorkerScript> worker_script;
 /// A thread that runs one loop.
 class LoopThread final : public ThreadedWork {
  public:
-  LoopThread()
-      : helper_(std::make_shared<HelperThread>(current<LoopCore>("a Worker"), HelperThread::Posts::stand)) {}
+  explicit LoopThread(Where where)
+      : helper_(
+            std::make_shared<HelperThread>(current<LoopCore>("a Worker"), HelperThread::Posts::stand, where)) {}
   ~LoopThread() {
     request_stop();
     if (!thread_.joinable()) return;
@@ -121,7 +122,7 @@ class Worker {
   /// Runs `script(port)`, which may be a coroutine, on a new thread. The port lasts until the worker exits.
   template <Callback<Port&> Script>
   explicit Worker(Script&& script, WorkerOptions options = {}, detail::Where where = detail::Where::current())
-      : thread_(std::make_unique<detail::LoopThread>()) {
+      : thread_(std::make_unique<detail::LoopThread>(where)) {
     MessageChannel<In, Out> channel(options.capacity);
     port_ = std::move(channel.port1);
     auto run = [script = std::forward<Script>(script), port = std::move(channel.port2),
