@@ -182,6 +182,86 @@ RONDO_TEST_CASE(a_loser_gives_back_at_the_decision_while_the_race_still_waits_fo
   co_await racing;
 }
 
+RONDO_TEST_CASE(so_does_one_that_is_itself_waiting_for_a_clean_up) {
+  Log log;
+  Numbers in(1);
+  using Item = std::optional<int>;
+  const auto slow = [&] { return clean_up_slowly(log, "slow", 1h).then([] { return Item(); }); };
+  const auto both = [&] { return rondo::all(in.receive(), slow()); };
+  const auto either = [&](bool is_slow) { return is_slow ? slow() : in.receive(); };
+  const auto check = [&](auto loser) -> Task<> {
+    auto racing = rondo::race(rondo::delay(1ms), loser);
+    co_await rondo::delay(2ms);
+    expect(drain(in), "1");
+    co_await racing;
+  };
+  fill(in, 1), co_await check(both());
+  fill(in, 1), co_await check(rondo::all(both()).settled());
+  fill(in, 1), co_await check(rondo::with_timeout(both(), 5h).finally([] {}));
+  fill(in, 1), co_await check(rondo::race(in.receive(), slow()));
+  fill(in, 1), co_await check(rondo::first_of(Task<>::reject(1), in.receive(), slow()));
+  fill(in, 1), co_await check(in.receive().finally([] { return rondo::delay(1h); }));
+  fill(in, 1), co_await check(rondo::map_concurrent(std::array{false, true}, 2, either));
+}
+
+RONDO_TEST_CASE(a_shielded_loser_still_does_all_of_its_work) {
+  Log log;
+  const auto work = [&](int number) { return log(number), after(2ms, number); };
+  co_await rondo::race(rondo::delay(1ms), rondo::shield(rondo::map_concurrent(std::array{1, 2, 3}, 1, work)));
+  expect(log.text, "1 2 3");
+}
+
+RONDO_TEST_CASE(items_that_came_back_go_to_receives_in_the_order_of_the_calls) {
+  const auto quick = [](Task<std::optional<int>> inner) -> Task<int> { co_return (co_await inner).value(); };
+  const auto count = []() -> rondo::AsyncGenerator<int> {
+    for (int number = 1;; ++number) co_yield number;
+  };
+  for (int way = 0; way < 6; ++way) {
+    Numbers in(2);
+    fill(in, 2);
+    auto numbers = count();
+    const auto next = [&] { return way < 3 ? in.receive() : numbers.next(); };
+    std::vector<Task<std::optional<int>>> dropped(way % 3);
+    for (auto& each : dropped) each = next();
+    co_await rondo::delay(1ms);
+    dropped.clear();
+    auto first = next();
+    expect(co_await quick(next()), 2);
+    expect(co_await outcome(first), "1");
+  }
+}
+
+RONDO_TEST_CASE(a_select_gets_an_item_that_comes_back_to_a_closed_channel) {
+  for (const bool closes_first : {true, false}) {
+    Numbers closing(1);
+    Numbers idle(1);
+    fill(closing, 1);
+    auto dropped = closing.receive();
+    if (closes_first) closing.close();
+    auto selecting = rondo::with_timeout(rondo::select(closing, idle), 5ms);
+    closing.close();
+    dropped = {};
+    const auto item = co_await selecting;
+    expect(std::get<0>(item.value()), 1);
+  }
+}
+
+RONDO_TEST_CASE(an_error_that_is_only_passed_on_goes_back_from_a_lost_race) {
+  const auto failing = []() -> rondo::AsyncGenerator<int> {
+    co_await fail_after(1ms, "lost");
+    co_yield 1;
+  };
+  const auto pass_on = [](auto inner) -> Task<> { co_await rondo::propagate(inner); };
+  for (const bool is_mapped : {true, false}) {
+    auto numbers = failing();
+    const auto next = [&](int /*item*/) { return numbers.next(); };
+    auto loser = is_mapped ? rondo::map_concurrent(std::array{0}, 1, next).then([] {}) : pass_on(next(0));
+    co_await rondo::delay(2ms);
+    co_await rondo::race(Task<>::resolve(), loser);
+    expect(co_await outcome(numbers.next()), "std::runtime_error: lost");
+  }
+}
+
 RONDO_TEST_CASE(an_item_that_comes_back_is_taken_before_those_that_later_receives_hold_or_wait_for) {
   Log log;
   Numbers in(3);

@@ -142,6 +142,40 @@ RONDO_TEST_CASE(a_failure_or_an_abort_starts_no_more_items) {
   expect(log.text, "1 2 1");
 }
 
+RONDO_TEST_CASE(a_call_that_is_aborted_by_itself_fails_it) {
+  const auto work = [](int item) {
+    return item == 1 ? Task<>::reject(rondo::AbortError()) : rondo::delay(1ms);
+  };
+  expect(co_await outcome(rondo::map_concurrent(std::array{0, 1, 2}, 2, work)), aborted);
+}
+
+RONDO_TEST_CASE(a_failure_frees_the_lock_that_another_calls_clean_up_needs) {
+  using Guard = rondo::Mutex::Guard;
+  rondo::Mutex mutex;
+  const auto lock_to_clean_up = [&]() -> Task<Guard> {
+    co_await rondo::never().settled();
+    co_return co_await rondo::shield(mutex.lock());
+  };
+  const auto work = [&](int item) {
+    if (item == 0) return mutex.lock();
+    return item == 1 ? lock_to_clean_up() : fail_after<Guard>(1ms, "third");
+  };
+  expect(co_await outcome(rondo::map_concurrent(std::array{0, 1, 2}, 3, work).then([] {})),
+         "std::runtime_error: third");
+}
+
+RONDO_TEST_CASE(each_call_can_borrow_its_own_item_even_of_a_vector_of_bool) {
+  std::set<const bool*> places;
+  const auto read_later = [&](const bool& item) -> Task<int> {
+    places.insert(&item);
+    co_await rondo::delay(1ms);
+    co_return item;
+  };
+  const std::vector items{true, false, true};
+  expect(co_await outcome(rondo::map_concurrent(items, 1, read_later)), "[1,0,1]");
+  expect(places.size(), 3U);
+}
+
 RONDO_TEST_CASE(it_moves_the_items_of_a_temporary_container) {
   std::vector<std::unique_ptr<int>> boxes;
   boxes.push_back(std::make_unique<int>(7));

@@ -14,7 +14,8 @@ void expect_report(Start start, std::source_location where = std::source_locatio
   test::Log log;
   rondo::run(test::simulated, [&] {
     rondo::on_uncaught_exception([&](const rondo::ErrorReport& report) {
-      log(report.describe().substr(report.describe().find("from ")));
+      const std::string from = report.describe().substr(report.describe().find("from "));
+      log(from.substr(0, from.find('\n')));
       log(request.get() ? *request.get() : 0);
     });
     request.run(7, [&] { start(); });
@@ -45,6 +46,11 @@ BOOST_AUTO_TEST_CASE(each_has_its_place_and_the_async_locals_of_the_code_that_fa
   expect_report([] { rondo::with_thread_safe_resolver<>().resolver.reject(1); });
   expect_report([] { rondo::MessageChannel<int>().port1.on_close(boom); });
   expect_report([] { rondo::report_error(1); });
+  expect_report([] { rondo::with_group([](rondo::TaskGroup&) { boom(); }); });
+  expect_report([] { rondo::retry([]() -> Task<> { boom(); }); });
+  expect_report([] { rondo::TaskScope().add(Task<>::reject(1)); });
+  expect_report([] { rondo::map_concurrent(std::array{1}, 1, [](int) { return Task<>::reject(1); }); });
+  expect_report([] { static_cast<void>(rondo::Watch<int>().subscribe().changed()); });
 }
 
 RONDO_TEST_CASE(offloaded_work_and_what_it_posts_see_the_async_locals_of_its_caller) {

@@ -114,6 +114,77 @@ RONDO_TEST_CASE(an_exception_lets_go_of_a_child_before_what_it_borrowed_even_if_
   expect(now_ms(), 4);
 }
 
+Task<> await_later(Task<> inner, rondo::Delay time) {
+  if (time.duration().count() == 0) throw std::invalid_argument("no time");
+  co_await fail_after(time, "late");
+  co_await inner;
+}
+
+rondo::AsyncGenerator<int> generate_later(Task<> inner) {
+  co_await fail_after(1ms, "late");
+  co_await inner;
+  co_yield 1;
+}
+
+RONDO_TEST_CASE(a_failure_lets_go_of_the_tasks_among_parameters_and_captures) {
+  rondo::Mutex mutex;
+  const auto held = mutex.try_lock();
+  rondo::AsyncGenerator<int> numbers;
+  const auto owning = [](Task<> inner, rondo::Delay time) {
+    return [inner = std::move(inner), time]() -> Task<> {
+      if (time.duration().count() != 0) co_await rondo::delay(time);
+      throw std::runtime_error("failed");
+    };
+  };
+  const std::vector<std::function<Task<>(Task<>)>> holders{
+      [](Task<> inner) { return await_later(std::move(inner), 0ms); },
+      [](Task<> inner) { return await_later(std::move(inner), 1ms); },
+      [](Task<> inner) { return rondo::with_timeout(await_later(std::move(inner), 1h), 1ms); },
+      [&](Task<> inner) { return (numbers = generate_later(std::move(inner))).next().then([] {}); },
+      [&](Task<> inner) { return rondo::spawn(owning(std::move(inner), 0ms)); },
+      [&](Task<> inner) { return rondo::spawn(owning(std::move(inner), 1ms)); },
+      [&](Task<> inner) { return fail_after(1ms, "skips").then(owning(std::move(inner), 1h)); },
+      [&](Task<> inner) { return rondo::with_timeout(mutex.with_lock(owning(std::move(inner), 1h)), 1ms); },
+      [&](Task<> inner) { return rondo::retry(owning(std::move(inner), 1ms)); },
+  };
+  for (const auto& hold : holders) {
+    Log log;
+    const auto ended = co_await hold(wait_for_abort(log, "unwound")).settled();
+    BOOST_TEST(ended.rejected());
+    BOOST_TEST_REQUIRE(log.text == "unwound");
+  }
+  Log log;
+  abort_and_drop(rondo::spawn(owning(wait_for_abort(log, "unwound"), 1h)));
+  expect(log.text, "unwound");
+}
+
+RONDO_TEST_CASE(a_task_that_was_made_during_one_unwinding_is_let_go_by_a_later_one) {
+  Log log;
+  const auto owner = [&]() -> Task<> {
+    Task<> kept;
+    error_from([&] {
+      const rondo::detail::ScopeExit guard([&] { kept = wait_for_abort(log, "unwound"); });
+      throw std::runtime_error("first");
+    });
+    co_await fail_after(1ms, "second");
+  };
+  expect(co_await outcome(owner()), "std::runtime_error: second");
+  expect(log.text, "unwound");
+}
+
+BOOST_AUTO_TEST_CASE(a_loop_that_a_destructor_runs_during_an_unwinding_lets_go_of_nothing_for_that) {
+  Log log;
+  const auto script = [&]() -> Task<> {
+    const auto discarded = rondo::delay(5ms).then(log.later("ran on"));
+    co_await rondo::delay(1ms);
+  };
+  error_from([&] {
+    const rondo::detail::ScopeExit guard([&] { rondo::run(simulated, script); });
+    throw std::runtime_error("in flight");
+  });
+  expect(log.text, "ran on");
+}
+
 RONDO_TEST_CASE(a_task_that_a_destructor_starts_while_fail_unwinds_runs_on) {
   struct Flusher {
     Log& log;
@@ -369,6 +440,7 @@ RONDO_TEST_CASE(that_failure_is_never_reported_and_a_promise_stays_pending) {
   auto shared = Task<>::with_resolvers();
   shared.promise.share().finally(log.later("shared"));
   shared = {};
+  rondo::any(Task<>([](auto /*resolve*/) {}), Task<>([](auto /*resolve*/) {}));
   co_await rondo::delay(1ms);
   expect(log.text, "");
 }

@@ -88,6 +88,24 @@ BOOST_AUTO_TEST_CASE(its_own_waits_for_the_loop_fail_while_it_is_let_go_or_torn_
   }
 }
 
+RONDO_TEST_CASE(what_work_throws_as_it_stops_is_reported_unless_a_failed_wait_caused_it) {
+  Log log;
+  rondo::on_unhandled_rejection([&](const std::exception_ptr& error) { log(describe(error)); });
+  auto& loop = rondo::EventLoop::current();
+  for (int way = 0; way < 3; ++way) {
+    std::latch started(1);
+    let_go_of(started, [&](const std::stop_token& stop) {
+      started.count_down();
+      spin_until(stop);
+      if (way == 0) throw rondo::AbortError();
+      if (way == 1) rondo::async_wait(loop, rondo::never<>, asio::use_future).get();
+      throw std::runtime_error("rollback failed");
+    });
+  }
+  expect(log.text, "std::runtime_error: rollback failed");
+  co_return;
+}
+
 BOOST_AUTO_TEST_CASE(work_that_keeps_its_loop_blocked_is_named) {
   std::latch started(1);
   const auto until_it_is_named = [&] {
@@ -295,6 +313,38 @@ BOOST_AUTO_TEST_CASE(shutdown_ends_although_an_interval_goes_on_starting_corouti
   expect_in(log.text, "flushed stopped");
 }
 
+BOOST_AUTO_TEST_CASE(a_coroutine_that_awaits_its_own_loops_shutdown_is_aborted_like_the_rest) {
+  Log log;
+  rondo::run(simulated, [&]() -> Task<> {
+    clean_up_slowly(log, "flushed", 5ms);
+    const Witness witness(log, "unwound");
+    co_await rondo::EventLoop::current().shutdown(rondo::use_task);
+    log("went on");
+  });
+  expect(log.text, "unwound flushed");
+}
+
+BOOST_AUTO_TEST_CASE(shutdown_waits_for_shielded_clean_up_that_nobody_awaits) {
+  const std::vector<std::function<void(Log&)>> flushes{
+      [](Log& log) { rondo::shield(rondo::delay(20ms).then(log.later("flushed"))); },
+      [](Log& log) {
+        rondo::shield(rondo::offload([&](const std::stop_token& stop) {
+          std::this_thread::sleep_for(20ms);
+          log(stop.stop_requested() ? "stopped" : "flushed");
+        }));
+      },
+  };
+  for (const auto& flush : flushes) {
+    Log log;
+    rondo::run(simulated, [&]() -> Task<> {
+      const rondo::detail::ScopeExit guard([&] { flush(log); });
+      rondo::EventLoop::current().shutdown();
+      co_await rondo::never();
+    });
+    expect(log.text, "flushed");
+  }
+}
+
 BOOST_AUTO_TEST_CASE(an_owned_loop_that_its_own_callback_destroys_is_torn_down_by_run) {
   Log log;
   auto loop = std::make_unique<rondo::EventLoop>();
@@ -361,6 +411,17 @@ BOOST_AUTO_TEST_CASE(offload_works_in_the_child_of_a_fork) {
   expect(work(), 3);
   std::this_thread::sleep_for(20ms);  // or a pool's thread may hold a lock of the sanitizer's
   expect(status_of([] { _exit(work()); }), 3);
+}
+
+BOOST_AUTO_TEST_CASE(the_child_of_a_fork_does_not_wait_for_its_parents_worker) {
+  static std::optional<rondo::EventLoop> loop;
+  std::optional<rondo::Worker<int>> worker;
+  loop.emplace().run([&] {
+    worker.emplace([](auto& port) { port.on_message([](int) {}); });
+    rondo::set_timeout([] { loop->stop(); }, 50ms);  // by when the worker sleeps, and holds no lock
+  });
+  expect(status_of([] { loop.reset(), _exit(3); }), 3);
+  loop.reset();
 }
 
 #endif

@@ -51,7 +51,7 @@ class Channel {
     std::optional<T> result;
     const auto take = [&](T&& item, std::uint64_t /*number*/) { result.emplace(std::move(item)); };
     core_->held_sends.flush();
-    if (core_->has_item()) core_->take_item(take, [&] { core_->returned.take_oldest(take); });
+    if (core_->has_item()) core_->take_item(take, [&] { core_->returned.take_unclaimed(take); });
     return result;
   }
 

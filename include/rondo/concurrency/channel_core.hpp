@@ -16,8 +16,8 @@ class ReceiverSlot : public Link {
   /// Takes the item and leaves every line. If that throws, nothing has changed.
   virtual void deliver(T&& item, std::uint64_t number) = 0;
   /// The same with a claim on an item that came back.
-  virtual void deliver_claim(Realm& realm) noexcept = 0;
-  /// The slot is out of the line by now.
+  virtual void deliver_claim(Realm& realm, std::uint64_t claim) noexcept = 0;
+  /// The slot is out of `receivers` by now.
   virtual void on_closed(bool is_destroyed) noexcept = 0;
   virtual StateBase& state() noexcept = 0;
 
@@ -37,12 +37,17 @@ class ChannelCore final : public Counted {
   std::deque<T> buffer;
   WaitList<void, T> senders;
   List<ReceiverSlot<T>> receivers;
+  List<ReceiverSlot<T>>
+      late_receivers;               // once it is closed: selects that still wait, for an item that comes back
   std::uint64_t last_selected = 0;  // later for the channel that a select chose more recently
   bool is_closed = false;
   HeldCalls held_sends;
 
   std::size_t size() const noexcept { return returned.unclaimed() + buffer.size(); }
   bool has_item() const noexcept { return !buffer.empty() || !senders.empty() || returned.unclaimed() != 0; }
+
+  List<ReceiverSlot<T>>& line() noexcept { return is_closed ? late_receivers : receivers; }
+  std::uint64_t claim() noexcept { return returned.claim(++handed_out_); }
 
   /// Moves from `item` only if it can be sent without waiting.
   RONDO_HOT bool offer(T& item) {
@@ -75,12 +80,11 @@ class ChannelCore final : public Counted {
   BOOST_NOINLINE void give_back(T* item, std::uint64_t number) noexcept {
     returned.take_back(number, item);
     // A receiver that was dropped gives the item back from inside its delivery.
-    if (receivers.empty() || std::exchange(is_redelivering_, true)) return;
-    at_home_of(receivers.front().state(), [this](Realm& realm) {
-      while (returned.unclaimed() != 0 && !receivers.empty() && realm.owns(receivers.front().state())) {
-        returned.claim();
-        receivers.front().deliver_claim(realm);
-      }
+    const auto& waiting = line();
+    if (waiting.empty() || std::exchange(is_redelivering_, true)) return;
+    at_home_of(waiting.front().state(), [&](Realm& realm) {
+      while (returned.unclaimed() != 0 && !waiting.empty() && realm.owns(waiting.front().state()))
+        waiting.front().deliver_claim(realm, claim());
     });
     is_redelivering_ = false;
   }

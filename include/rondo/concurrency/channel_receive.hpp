@@ -17,11 +17,14 @@ class ReceiveArm : public ReceiverSlot<T> {
     self().template store<index>(std::move(item), number);
     self().finish(realm);
   }
-  void deliver_claim(Realm& realm) noexcept final {
-    self().store_no_item(index, ReturnedItems<T>::claimed);
+  void deliver_claim(Realm& realm, std::uint64_t claim) noexcept final {
+    self().store_no_item(index, claim);
     self().finish(realm);
   }
-  void on_closed(bool is_destroyed) noexcept final { self().on_arm_closed(is_destroyed); }
+  void on_closed(bool is_destroyed) noexcept final {
+    if (!is_destroyed && self().has_open_channel()) return channel->late_receivers.push_back(*this);
+    self().end_wait(is_destroyed);
+  }
   StateBase& state() noexcept final { return self(); }
 
   const Ref<ChannelCore<T>> channel;
@@ -43,7 +46,6 @@ class Receive<Item, std::index_sequence<index...>, T...> final
                          Members::no_other_state>,
       public ReceiveArm<Receive<Item, std::index_sequence<index...>, T...>, index, T>... {
   static constexpr bool is_variant = !(sizeof...(T) == 1 && (std::same_as<Item, T> && ...));
-  static constexpr std::uint64_t claimed = ReturnedItems<Item>::claimed;
   static constexpr std::uint64_t end = ReturnedItems<Item>::end;
 
  public:
@@ -63,7 +65,7 @@ class Receive<Item, std::index_sequence<index...>, T...> final
         ReceiveArm<Receive, index, T>(channels)... {}
 
   ~Receive() {
-    if (this->flags.is_provisional && number_ == claimed) [[unlikely]]
+    if (this->flags.is_provisional && ReturnedItems<Item>::is_claim(number_)) [[unlikely]]
       give_back();  // it was shared, and never read
   }
 
@@ -93,8 +95,9 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     realm.fulfil(*this);
   }
 
-  void on_arm_closed(bool is_destroyed) noexcept {
-    if (!is_destroyed && is_in_line()) return;
+  bool has_open_channel() noexcept { return (!arm<index>().channel->is_closed || ...); }
+
+  void end_wait(bool is_destroyed) noexcept {
     const auto count = leave_lines();
     if (is_destroyed) return fail_as_closed(*this, "the channel was destroyed");
     at_home_of(*this, [this](Realm& realm) {
@@ -133,7 +136,7 @@ class Receive<Item, std::index_sequence<index...>, T...> final
   template <std::size_t which>
   void join_line() noexcept {
     auto& channel = *arm<which>().channel;
-    if (sizeof...(T) == 1 || !channel.is_closed) channel.receivers.push_back(arm<which>());
+    (sizeof...(T) == 1 ? channel.receivers : channel.line()).push_back(arm<which>());
   }
 
   bool is_in_line() noexcept { return (arm<index>().is_linked() || ...); }
@@ -180,10 +183,7 @@ class Receive<Item, std::index_sequence<index...>, T...> final
     auto& channel = *arm<from>().channel;
     channel.take_item(
         [this](ItemOf<from>&& item, std::uint64_t number) { store<from>(std::move(item), number); },
-        [&] {
-          channel.returned.claim();
-          store_no_item(from, claimed);
-        });
+        [&] { store_no_item(from, channel.claim()); });
   }
 
   // Null for a claim, or at the end.

@@ -28,67 +28,116 @@ struct Fulfilment : AwaiterSource {
   const H& handle;
 };
 
+/// What the workers of one `map_concurrent` share.
 template <class Item, class F>
-struct Mapping {
+class Mapping {
   using Value = ValueOf<ResultOf<F, Item>>;
-  static constexpr bool gives_tasks = is_task<ResultOf<F, Item>>;
+  using Call = HandleOf<is_task<ResultOf<F, Item>>, Value>;
   using Results = std::conditional_t<std::is_void_v<Value>, void, std::vector<Stored<Value>>>;
 
-  static Task<Results> run(std::vector<Item> items, std::size_t limit, F transform) {
-    Mapping mapping{items, transform, {}, {}};
-    if constexpr (!std::is_void_v<Value>) mapping.values.resize(items.size());
-    co_await with_group([&](TaskGroup& group) {
-      for (std::size_t i = 0; i < limit && mapping.next < items.size(); ++i) group.add(mapping.work(group));
-    });
-    if constexpr (!std::is_void_v<Value>) {
-      if (!mapping.reserving.empty()) co_return mapping.gather_with_reservations();
-      co_return mapping.gather();
-    }
+ public:
+  /// Each is in a tuple, since a `vector<bool>` has no elements for a call to borrow.
+  using Items = std::vector<std::tuple<Item>>;
+
+  Mapping(Items items, F transform) : items_(std::move(items)), transform_(std::move(transform)) {
+    if constexpr (!std::is_void_v<Value>) values_.resize(items_.size());
   }
 
-  Task<> work(const TaskGroup& group) {
-    while (next < items.size()) {
-      if (group.is_aborting()) co_await fail(abort_error());
-      const std::size_t index = next++;
-      HandleOf<gives_tasks, Value> call = transform(std::move(items[index]));
-      co_await Fulfilment(call);
-      if constexpr (!std::is_void_v<Value>) keep(index, call);
+  static Task<Results> start(Items items, std::size_t limit, F transform, Where where) {
+    const auto self = std::make_shared<Mapping>(std::move(items), std::move(transform));
+    const Task<> working = with_group(
+        [&](TaskGroup& group) {
+          for (std::size_t i = 0; i < limit && self->next_ < self->items_.size(); ++i)
+            group.add(work(self, group));
+        },
+        where);
+    return chain<true, Results, Gather>(Frame::home(), *Access::state(working), where, self);
+  }
+
+ private:
+  struct Gather {
+    explicit Gather(std::shared_ptr<Mapping> of) noexcept : mapping(std::move(of)) {}
+
+    void operator()(Realm& realm, StateBase& workers, State<Results>& output, const Where& where) noexcept {
+      if (workers.is_rejected() || !mapping->keeps_values_)
+        return realm.pass_failure(output, workers.is_rejected() ? &workers : nullptr);
+      if constexpr (std::is_void_v<Value>) {
+        realm.fulfil(output);
+      } else if (mapping->reserving_.empty()) {
+        resolve_with_result(realm, output, [this] { return mapping->gather(); }, where);
+      } else {
+        resolve_with_result(realm, output, [this] { return mapping->gather_with_reservations(); }, where);
+      }
     }
+
+    bool notice_unwanted() noexcept {
+      mapping->drop_values();
+      return false;
+    }
+
+    std::shared_ptr<Mapping> mapping;
+  };
+
+  static Task<> work(std::shared_ptr<Mapping> self, const TaskGroup& group) {
+    bool has_finished = false;
+    const ScopeExit fail_unless_finished([&] {
+      if (has_finished) return;
+      self->has_failed_ = true;
+      self->drop_values();
+    });
+    while (self->next_ < self->items_.size()) {
+      if (group.is_aborting() || self->has_failed_) co_await fail(abort_error());
+      const std::size_t index = self->next_++;
+      Call call = self->transform_(std::get<0>(std::move(self->items_[index])));
+      co_await Fulfilment(call);
+      if constexpr (!std::is_void_v<Value>) self->keep(index, call);
+    }
+    has_finished = true;
   }
 
   // A reserved value stays in its Task, from where it can still go back.
-  void keep(std::size_t index, HandleOf<gives_tasks, Value>& call) {
+  void keep(std::size_t index, Call& call) {
+    if (!keeps_values_) return;
     State<Value>& state = *Access::state(call);
-    if constexpr (gives_tasks) {
+    if constexpr (is_task<Call>) {
       if (state.flags.reserves) {
-        reserving.resize(items.size());
-        reserving[index] = std::move(call);
+        reserving_.resize(items_.size());
+        reserving_[index] = std::move(call);
         return;
       }
     }
     consume(state);
-    values[index].emplace(state.template take<gives_tasks>());
+    values_[index].emplace(state.template take<is_task<Call>>());
+  }
+
+  // At once, since the clean-up of another call may need an item or a lock that is here.
+  void drop_values() noexcept {
+    keeps_values_ = false;
+    std::exchange(values_, {});
+    std::exchange(reserving_, {});
   }
 
   Results gather() {
     Results results;
-    results.reserve(items.size());
-    for (auto& value : values) results.push_back(std::move(value.value()));
+    results.reserve(values_.size());
+    for (auto& value : values_) results.push_back(std::move(value.value()));
     return results;
   }
 
   Task<Results> gather_with_reservations() {
-    for (std::size_t i = 0; i < items.size(); ++i) {
-      if (values[i]) reserving[i] = Task<Value>::resolve(std::move(values[i].value()));
+    for (std::size_t i = 0; i < values_.size(); ++i) {
+      if (values_[i]) reserving_[i] = Task<Value>::resolve(std::move(values_[i].value()));
     }
-    return all(reserving);
+    return all(reserving_);
   }
 
-  std::vector<Item>& items;
-  F& transform;
-  std::vector<std::optional<Stored<Value>>> values;
-  std::vector<Task<Value>> reserving;
-  std::size_t next = 0;
+  Items items_;
+  F transform_;
+  std::vector<std::optional<Stored<Value>>> values_;
+  std::vector<Task<Value>> reserving_;
+  std::size_t next_ = 0;
+  bool has_failed_ = false;
+  bool keeps_values_ = true;
 };
 
 }  // namespace detail
@@ -98,21 +147,24 @@ struct Mapping {
 /// moved if the range is a temporary container.
 template <class Range, class F>
   requires Callback<F, detail::ItemOf<Range>> && Thenable<detail::ResultOf<F, detail::ItemOf<Range>>>
-auto map_concurrent(Range&& range, std::size_t limit, F&& transform) {
+auto map_concurrent(Range&& range, std::size_t limit, F&& transform,
+                    detail::Where where = detail::Where::current()) {
   using Item = detail::ItemOf<Range>;
+  using Kept = detail::Awaited<F, detail::ResultOf<F, Item>>;
+  using Mapping = detail::Mapping<Item, Kept>;
   if (limit == 0) detail::misuse("map_concurrent() needs a limit of at least 1");
-  std::vector<Item> items;
+  detail::current<detail::Realm>("map_concurrent()");
+  typename Mapping::Items items;
   for (auto&& item : range) {
     constexpr bool owns_items = !std::is_reference_v<Range> && requires { typename Range::allocator_type; };
     if constexpr (owns_items) {
-      items.push_back(std::move(item));
+      items.emplace_back(Item(std::move(item)));
     } else {
-      items.push_back(std::forward<decltype(item)>(item));
+      items.emplace_back(Item(std::forward<decltype(item)>(item)));
     }
   }
-  using Kept = detail::Awaited<F, detail::ResultOf<F, Item>>;
   return detail::mark_for<F, detail::AsValue<Range>>(
-      detail::Mapping<Item, Kept>::run(std::move(items), limit, Kept(std::forward<F>(transform))));
+      Mapping::start(std::move(items), limit, Kept(std::forward<F>(transform)), where));
 }
 
 }  // namespace rondo

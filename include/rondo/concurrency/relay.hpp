@@ -56,6 +56,7 @@ class Relay final : public PooledState<Relay<T, Guard>, T>, public Waiter {
   }
 
   StateBase* product() noexcept override { return this; }
+  bool notice_unwanted() noexcept override { return true; }
 
  private:
   Ref<State<T>> inner_;

@@ -63,17 +63,20 @@ struct LeaveOutcome {
 };
 
 template <class T, class F>
-Task<T> retry_loop(F attempt, RetryOptions options) {
+Task<T> retry_loop(F attempt, RetryOptions options, Where where) {
   const std::chrono::duration<double, std::milli> longest = options.longest_delay.duration();
   auto pause = std::min<std::remove_const_t<decltype(longest)>>(options.first_delay.duration(), longest);
   for (int number = 1;; ++number) {
-    Task<T> task = task_from(Frame::home(), "retry()", [&] {
-      if constexpr (std::invocable<F&>) {
-        return attempt();
-      } else {
-        return rondo::spawn(std::ref(attempt), number);
-      }
-    });
+    Task<T> task = task_from(
+        Frame::home(), "retry()",
+        [&] {
+          if constexpr (std::invocable<F&>) {
+            return attempt();
+          } else {
+            return rondo::spawn(std::ref(attempt), number);
+          }
+        },
+        where);
     State<T>& outcome = *Access::state(task);
     co_await chain<true, void, LeaveOutcome>(Frame::home(), outcome, Where::current());
     if (outcome.is_fulfilled()) {
@@ -102,13 +105,13 @@ Task<T> retry_loop(F attempt, RetryOptions options) {
 /// that value or the last error. An abort is never retried.
 template <class F>
   requires Thenable<detail::ValueResult<F, int>>
-auto retry(F&& attempt, RetryOptions options = {}) {
+auto retry(F&& attempt, RetryOptions options = {}, detail::Where where = detail::Where::current()) {
   if (options.attempts < 1) detail::misuse("retry() needs at least one attempt");
   if (!(options.factor >= 1)) detail::misuse("retry() needs a factor of at least 1");
   if (!(options.jitter >= 0 && options.jitter <= 1)) detail::misuse("retry() needs a jitter from 0 to 1");
   using T = detail::ValueOf<detail::ValueResult<F, int>>;
   using Kept = detail::Awaited<F, detail::ValueResult<F, int>>;
-  return detail::mark_for<F>(detail::retry_loop<T>(Kept(std::forward<F>(attempt)), options));
+  return detail::mark_for<F>(detail::retry_loop<T>(Kept(std::forward<F>(attempt)), options, where));
 }
 
 }  // namespace rondo

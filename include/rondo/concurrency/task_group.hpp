@@ -226,16 +226,16 @@ class TaskGroup {
 /// Children may borrow from the caller and from `body`'s captures, but not from `body`'s locals, which die
 /// when it returns.
 template <Callback<TaskGroup&> Body>
-auto with_group(OnFailure on_failure, Body&& body) {
+auto with_group(OnFailure on_failure, Body&& body, detail::Where where = detail::Where::current()) {
   using Result = detail::ResultOf<Body, TaskGroup&>;
   using T = detail::Unwrapped<Result>;
   auto& realm = detail::current<detail::Realm>("with_group()");
-  auto open = [&realm, on_failure, body = std::forward<Body>(body),
+  auto open = [&realm, on_failure, where, body = std::forward<Body>(body),
                group = std::unique_ptr<TaskGroup>()]() mutable {
     auto state = realm.make<detail::GroupState<T>>(realm, on_failure);
     group = std::make_unique<TaskGroup>(*state);
     state->add("with_group()", true, [&] {
-      auto started = detail::task_from(realm, "with_group()", [&] { return std::invoke(body, *group); });
+      auto started = detail::task_from(realm, "with_group()", [&] { return std::invoke(body, *group); }, where);
       // Like a child that is a Promise, it is waited for: it has the group.
       if constexpr (detail::IsPromise<Result>) detail::Access::state(started)->flags.shielded = true;
       return started;
@@ -247,8 +247,8 @@ auto with_group(OnFailure on_failure, Body&& body) {
 
 /// A group in which the first failure aborts the rest.
 template <Callback<TaskGroup&> Body>
-auto with_group(Body&& body) {
-  return rondo::with_group(OnFailure::abort, std::forward<Body>(body));
+auto with_group(Body&& body, detail::Where where = detail::Where::current()) {
+  return rondo::with_group(OnFailure::abort, std::forward<Body>(body), where);
 }
 
 }  // namespace rondo

@@ -5,6 +5,7 @@
 #include <optional>
 #include <rondo/concurrency/wait_list.hpp>
 #include <rondo/promise/conservation.hpp>
+#include <source_location>
 
 namespace rondo {
 
@@ -38,9 +39,9 @@ class Watch {
       return shared->value;
     }
 
-    Task<> wait() {
+    Task<> wait(std::source_location where) {
       if (!place) place = shared->waiting.insert(shared->waiting.end(), this);
-      return waits->wait();
+      return waits->wait({}, where);
     }
 
     void wake() {
@@ -73,10 +74,11 @@ class Watch {
 
     /// Gives the latest value as soon as there has been a `set` since the last look, and counts as one unless
     /// nobody takes the value. Fails with `ClosedError` if the `Watch` is gone and nothing is new.
-    [[nodiscard]] Task<T> changed() {
+    [[nodiscard]] Task<T> changed(std::source_location where = std::source_location::current()) {
       const bool is_new = checked()->has_change();
-      if (!is_new && view_->shared->is_gone) return Task<T>::reject(ClosedError("the watch was destroyed"));
-      return (is_new ? Task<>::resolve() : view_->wait()).then([view = view_] { return offer(view); });
+      if (!is_new && view_->shared->is_gone)
+        return Task<T>::reject(ClosedError("the watch was destroyed"), where);
+      return (is_new ? Task<>::resolve() : view_->wait(where)).then([view = view_] { return offer(view); });
     }
 
    private:

@@ -7,6 +7,7 @@
 #include <rondo/support/config.hpp>
 #include <source_location>
 #include <string>
+#include <string_view>
 #include <typeinfo>
 #include <vector>
 
@@ -15,6 +16,11 @@ namespace detail {
 
 inline std::string to_text(std::source_location where) {
   return std::string(where.file_name()) + ':' + std::to_string(where.line());
+}
+
+inline bool is_in_rondo(std::source_location where) {
+  constexpr std::string_view this_file = __FILE__;
+  return std::string_view(where.file_name()).starts_with(this_file.substr(0, this_file.rfind("jobs/")));
 }
 
 /// The type and message of `error`.
@@ -49,10 +55,12 @@ struct ErrorReport {
 
   operator std::exception_ptr() const noexcept { return error; }
 
-  /// The error's type and message, then a line for each await or, if it crossed none, for its origin.
+  /// The error's type and message, its origin unless it first crossed an await of yours, and a line for each
+  /// await.
   std::string describe() const {
     std::string text = detail::to_text(error);
-    if (awaits.empty() && origin.line() != 0) text += "\n    from " + detail::to_text(origin);
+    const bool shows_origin = origin.line() != 0 && (awaits.empty() || detail::is_in_rondo(awaits.front()));
+    if (shows_origin) text += "\n    from " + detail::to_text(origin);
     for (const auto& where : awaits) text += "\n    through co_await at " + detail::to_text(where);
     if (awaits.size() == most_awaits) text += "\n    and any further out, which are not recorded";
     return text;

@@ -111,7 +111,7 @@ class EventLoop {
   auto shutdown(Token&& token) const {
     const auto start = [](auto handler, const LoopExecutor& executor) {
       detail::start_shutdown(executor.core(),
-                             std::make_shared<detail::CompleteOnExit<decltype(handler)>>(std::move(handler)));
+                             detail::CompleteOnExit<decltype(handler)>::make(std::move(handler), executor));
     };
     return boost::asio::async_initiate<Token, void()>(start, token, executor());
   }

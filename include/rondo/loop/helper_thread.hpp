@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdio>
 #include <rondo/loop/loop_core.hpp>
 #include <rondo/support/weak_list.hpp>
@@ -59,9 +61,15 @@ class HelperThread : public std::enable_shared_from_this<HelperThread> {
     if (is_awaited_) loop->gate.ring();
   }
 
-  /// With the loop held. A helper that has called `exit` cannot wait for itself, and gets false.
+  /// Whether this is the child of a `fork`, which has left the thread behind.
+  bool is_left_behind() const noexcept { return process_ != ::getpid(); }
+
+  /// Whether a wait of the helper's has been made to fail. Only the loop may ask.
+  bool has_lost_a_wait() const noexcept { return has_lost_a_wait_; }
+
+  /// With the loop held. False if there can be no end: the thread is left behind, or has itself called `exit`.
   bool wait_until_done() noexcept {
-    if (current == this) return false;
+    if (current == this || is_left_behind()) return false;
     is_awaited_ = true;
     const auto has_ended = [this] {
       const bool is_done = is_done_;
@@ -98,7 +106,10 @@ class HelperThread : public std::enable_shared_from_this<HelperThread> {
     const Waits revoked = std::exchange(list, {});
     lock.unlock();
     for (const auto& each : revoked) {
-      if (const auto wait = each.lock()) wait->revoke();
+      const auto wait = each.lock();
+      if (!wait) continue;
+      has_lost_a_wait_ = true;
+      wait->revoke();
     }
   }
 
@@ -108,7 +119,9 @@ class HelperThread : public std::enable_shared_from_this<HelperThread> {
   Waits posted_;
   std::atomic<bool> is_done_ = false;
   std::atomic<bool> is_awaited_ = false;
+  bool has_lost_a_wait_ = false;
   const Posts posts_;
+  const pid_t process_ = ::getpid();
 };
 
 }  // namespace rondo::detail

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <boost/asio/associated_cancellation_slot.hpp>
 #include <boost/asio/associated_executor.hpp>
 #include <boost/asio/dispatch.hpp>
+#include <optional>
 #include <rondo/loop/executor.hpp>
 #include <rondo/loop/loop_local.hpp>
 #include <vector>
@@ -73,6 +75,9 @@ class Shutdown final : public Waiter {
       if (waiter.suspension_point()) running_.emplace_back(&product);
       if (product.is_marked) roots.emplace_back(&product);
     });
+    realm.for_each_waiter([&](Waiter& waiter) {
+      if (waiter.holds_up_shutdown()) running_.emplace_back(waiter.source);
+    });
     for (const auto& root : roots) realm.abort(*root);
   }
 
@@ -95,11 +100,28 @@ class CompleteOnExit {
   explicit CompleteOnExit(Handler handler) : work_(track(handler)), handler_(std::move(handler)) {}
   CompleteOnExit(const CompleteOnExit&) = delete;
   CompleteOnExit& operator=(const CompleteOnExit&) = delete;
-  ~CompleteOnExit() { boost::asio::dispatch(std::move(handler_)); }
+  ~CompleteOnExit() {
+    if (handler_) boost::asio::dispatch(std::move(*handler_));
+  }
+
+  /// A coroutine that awaits its own loop's shutdown is one of those that are aborted and waited for. So there,
+  /// a cancellation destroys the handler, which `use_task` takes as the abort.
+  static std::shared_ptr<void> make(Handler handler, const LoopExecutor& loop) {
+    auto slot = boost::asio::get_associated_cancellation_slot(handler);
+    auto self = std::make_shared<CompleteOnExit>(std::move(handler));
+    if (!slot.is_connected() || !loop.running_in_this_thread()) return self;
+    slot.assign([weak = std::weak_ptr(self), home = loop.require(boost::asio::execution::blocking.never)](
+                    boost::asio::cancellation_type /*type*/) {
+      home.execute([weak] {
+        if (const auto cancelled = weak.lock()) cancelled->handler_.reset();
+      });
+    });
+    return self;
+  }
 
  private:
   decltype(track(std::declval<const Handler&>())) work_;
-  Handler handler_;
+  std::optional<Handler> handler_;
 };
 
 inline void start_shutdown(LoopCore& loop, std::shared_ptr<void> done) {

@@ -51,6 +51,7 @@ class Adoption final : public Waiter {
   }
 
   StateBase* product() noexcept override { return target_.get(); }
+  bool notice_unwanted() noexcept override { return true; }
 
  private:
   Ref<State<T>> target_;

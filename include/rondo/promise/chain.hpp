@@ -29,7 +29,11 @@ class ChainLink final : public PooledState<ChainLink<task, In, Out, Step>, Out, 
     } else {
       take_step(realm);
     }
-    std::destroy_at(std::addressof(step_));
+    if constexpr (!std::is_trivially_destructible_v<Step>) {
+      const Unwindings::Scope unwinding(realm.unwindings,
+                                        this->is_rejected());  // for Tasks that it has captured
+      std::destroy_at(std::addressof(step_));
+    }
     finish();
   }
 
@@ -42,10 +46,11 @@ class ChainLink final : public PooledState<ChainLink<task, In, Out, Step>, Out, 
 
   StateBase* product() noexcept override { return this; }
 
-  void notice_unwanted() noexcept override {
+  bool notice_unwanted() noexcept override {
     if constexpr (requires { step_.notice_unwanted(); }) {
-      if (is_linked() && !this->flags.resolved) step_.notice_unwanted();
+      return is_linked() && !this->flags.resolved && step_.notice_unwanted();
     }
+    return false;
   }
 
   void shed() noexcept override {
@@ -88,9 +93,14 @@ RONDO_HOT HandleOf<task, Out> chain(Realm& realm, State<In>& input, Where where,
   return make_handle<task>(std::move(link));
 }
 
+/// The base of a step that shows the value of its input to nobody.
+struct OnlyPassesValueOn {
+  static bool notice_unwanted() noexcept { return true; }
+};
+
 /// The step that changes nothing but, if the output is `void`, drops the value.
 template <bool from_task>
-struct PassOn {
+struct PassOn : OnlyPassesValueOn {
   template <class In, class Out>
   void operator()(Realm& realm, State<In>& input, State<Out>& output, const Where& /*where*/) const noexcept {
     if constexpr (std::same_as<In, Out>) {

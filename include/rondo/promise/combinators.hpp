@@ -94,6 +94,9 @@ class JoinState final : public PooledState<JoinState<Kind>, typename Kind::Resul
   }
 
   StateBase* on_let_go(Realm& realm) noexcept override { return on_abort(realm); }
+  StateBase* on_unwanted(Realm& realm) noexcept override {
+    return this->flags.aborted ? on_abort(realm) : nullptr;
+  }
 
  private:
   void settle(Realm& realm, Inputs inputs, Input* winner) noexcept override {

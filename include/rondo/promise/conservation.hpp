@@ -38,11 +38,12 @@ class HeldOperation final : public PooledState<HeldOperation<T, Start>, T>, publ
     const ContextScope scope(realm, std::move(context_));
     const auto call = [&] { return invoke_kept(realm, std::move(*start_)); };
     // A Task that its caller discarded is discarded in turn, for the operation to treat it as such.
-    if (this->refs > 1 || this->last_waiter) {
+    if (this->refs > 1 || (this->last_waiter && (this->flags.owned || !this->flags.is_task))) {
       resolve_with_result(realm, *this, call, where_);
     } else {
       try {
-        static_cast<void>(call());
+        const auto discarded = call();
+        if (this->flags.shielded && discarded.valid()) Access::state(discarded)->flags.shielded = true;
       } catch (...) {
         realm.reject_with_caught(*this, where_);
       }

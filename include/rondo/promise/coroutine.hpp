@@ -15,14 +15,12 @@ class CoroutineBase : public AwaitingFrame {
 
   // Waiters are woken here and not by co_return, so what the locals' destructors schedule comes first,
   // as it does in a JavaScript `finally` block.
-  RONDO_HOT std::suspend_never final_suspend() noexcept {
-    if (has_value()) [[likely]] {
-      home().fulfil(*state_);
-    } else if (state_->is_pending()) {
-      finish_without_value();
-    }
+  RONDO_HOT End final_suspend() noexcept {
+    if (!has_value()) [[unlikely]]
+      return finish_without_value();
+    home().fulfil(*state_);
     state_->release();
-    return {};
+    return {.has_failed = false};
   }
 
   RONDO_COLD void unhandled_exception(Where where = Where::current()) noexcept {
@@ -51,13 +49,16 @@ class CoroutineBase : public AwaitingFrame {
   }
 
  private:
-  BOOST_NOINLINE void finish_without_value() noexcept {
-    if (state_->producer != this) return home().queue_microtask(*state_->producer);  // an adoption
+  BOOST_NOINLINE End finish_without_value() noexcept {
+    const auto state = Ref<StateBase>::adopt(state_);
     try {
-      misuse("a coroutine that gives a value reached its end without co_return");
+      if (state->is_pending() && state->producer == this)
+        misuse("a coroutine that gives a value reached its end without co_return");
     } catch (...) {
-      home().reject_with_caught(*state_);
+      home().reject_with_caught(*state);
     }
+    if (state->is_pending()) home().queue_microtask(*state->producer);  // an adoption
+    return {.has_failed = state->is_rejected()};
   }
 };
 

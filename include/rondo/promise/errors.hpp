@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <exception>
 #include <memory>
 #include <rondo/jobs/error_report.hpp>
@@ -82,7 +83,12 @@ inline bool is_abort(const std::exception_ptr& error) noexcept {
 
 /// Whether `error` goes unreported when nobody handles it.
 inline bool is_quiet(const std::exception_ptr& error) noexcept {
-  return is_abort(error) || error == no_resolver_error();
+  const auto is_itself_quiet = [](const std::exception_ptr& one) {
+    return is_abort(one) || one == no_resolver_error();
+  };
+  if (const auto* several = exception_as<AggregateError>(error); several && !several->errors().empty())
+    return std::all_of(several->errors().begin(), several->errors().end(), is_itself_quiet);
+  return is_itself_quiet(error);
 }
 
 /// An `exception_ptr` as it is, or any other object as if it had been thrown.

@@ -40,10 +40,13 @@ class Failure {
   }
 
   /// This failure after it has come out of the await at `where`.
-  Ref<Failure> through(Scheduler& loop, Where where) noexcept {
+  Ref<Failure> through(Scheduler& loop, Where where, bool passes_reservation) noexcept {
     if (depth_ >= deepest) return Ref(this);
     try {
-      return Ref(loop.pool.create<Failure>(error_, Ref(this), where, locals_ ? locals_ : loop.local_values()));
+      Ref<Failure> next(
+          loop.pool.create<Failure>(error_, Ref(this), where, locals_ ? locals_ : loop.local_values()));
+      if (passes_reservation) next->refund_ = std::move(refund_);
+      return next;
     } catch (const std::bad_alloc&) {
       return Ref(this);
     }

@@ -138,12 +138,10 @@ class Frame : public Waiter {
     }
     const AbortedCode::Run run(realm.aborted_code, *state_);
     // Even if it catches the error and returns, the Tasks that it had started must not outlive its locals.
-    const int lets_go = state_->flags.let_go && is_aborted() ? 1 : 0;
-    realm.unwinding_frames += lets_go;
-    const ScopeExit unwound([&] { realm.unwinding_frames -= lets_go; });
+    const Unwindings::Scope unwinding(realm.unwindings, state_->flags.let_go && is_aborted());
     const bool ends_in_failure = (extra_steps_ & propagates) != 0 && !has_fulfilled_operand();
     extra_steps_ &= runs_aborted;
-    if (ends_in_failure) return fail(realm, take_failure());
+    if (ends_in_failure) return fail(realm, take_failure(/*is_seen=*/false));
     resume(realm);
   }
 
@@ -170,11 +168,19 @@ class Frame : public Waiter {
     std::rethrow_exception(abort_error());
   }
 
-  static void unwind(Realm& realm, std::coroutine_handle<> handle) noexcept {
-    ++realm.unwinding_frames;
+  BOOST_NOINLINE static void unwind(Realm& realm, std::coroutine_handle<> handle) noexcept {
+    const Unwindings::Scope unwinding(realm.unwindings);
     handle.destroy();
-    --realm.unwinding_frames;
   }
+
+  /// The final await. Parameters outlive the body's exception, which has to let go of their Tasks too.
+  struct End {
+    bool await_ready() const noexcept { return !has_failed; }
+    static void await_suspend(std::coroutine_handle<> self) noexcept { unwind(home(), self); }
+    static void await_resume() noexcept {}
+
+    bool has_failed;
+  };
 
   StateBase* state_ = nullptr;
 
@@ -251,21 +257,22 @@ class Frame : public Waiter {
     realm.follow(*this, *operand, *state_);
   }
 
-  Ref<Failure> take_failure() noexcept {
+  Ref<Failure> take_failure(bool is_seen) noexcept {
     const Ref<StateBase> operand = take_source();
     const Wake wake = wake_;
     wake_ = Wake::directly;
     if (!operand) return Failure::of_abort();
     // The clean-up of what was let go has no other way to make its error known.
     const bool has_failed_to_clean_up = operand->flags.let_go && operand->is_rejected();
-    if (wake == Wake::outcome || has_failed_to_clean_up) return operand->failure->through(home(), where_);
+    if (wake == Wake::outcome || has_failed_to_clean_up)
+      return operand->failure->through(home(), where_, !is_seen && operand->flags.is_task);
     if (operand->flags.is_task) operand->drop_outcome();
     return Failure::of_abort();
   }
 
   // Only prepares the throw: each frame that an exception crosses makes it dearer.
   BOOST_NOINLINE std::exception_ptr end_in_failure() noexcept {
-    return (home().last_thrown = take_failure())->error();
+    return (home().last_thrown = take_failure(/*is_seen=*/true))->error();
   }
 
   union {

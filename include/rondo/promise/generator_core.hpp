@@ -28,7 +28,7 @@ class GeneratorRequest final
         kind(asked),
         core_(&of) {}
   ~GeneratorRequest() {
-    if (this->flags.is_provisional && number == ReturnedItems<T>::claimed) core_->returned.drop_claim();
+    if (this->flags.is_provisional && ReturnedItems<T>::is_claim(number)) core_->returned.drop_claim(number);
   }
 
   StateBase* on_abort(Realm& realm) noexcept override {
@@ -154,7 +154,7 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
 
   void take_back(std::uint64_t number, std::optional<T>& item, bool serves) noexcept {
     leave_fast_path();
-    returned.take_back(number, number == ReturnedItems<T>::claimed ? nullptr : std::addressof(*item));
+    returned.take_back(number, ReturnedItems<T>::is_claim(number) ? nullptr : std::addressof(*item));
     if (was_ended_) returned.clear_unclaimed();
     if (serves && active_) at_home_of(*this, [this](Realm& realm) { serve(realm, false); });
   }
@@ -301,9 +301,8 @@ class GeneratorCore final : public PooledState<GeneratorCore<T>, void>, public J
         return is_busy_ ? void() : tick(realm);
       }
       if (returned.unclaimed() != 0) {
-        returned.claim();
         active_->emplace();
-        active_->number = ReturnedItems<T>::claimed;
+        active_->number = returned.claim(next_number_);
         take_active()->fulfil(realm);
       } else if (is_busy_) {
         return;

@@ -63,9 +63,10 @@ class GeneratorFrame final : public AwaitingFrame, private Resumable {
   static void return_void() noexcept {}
   void unhandled_exception(Where where = Where::current()) noexcept { failure_ = current_failure(where); }
 
-  std::suspend_never final_suspend() noexcept {
+  End final_suspend() noexcept {
+    const End end{.has_failed = static_cast<bool>(failure_)};
     core().on_finished(home(), std::move(failure_));
-    return {};
+    return end;
   }
 
   /// `co_yield` takes a value, or a Task or Promise to await first.

@@ -72,18 +72,11 @@ struct Access {
   }
 };
 
-/// How many exceptions are in flight, and other unwindings under way, as far as a state can count them.
-RONDO_HOT unsigned unwindings(const Scheduler* loop) noexcept {
-  constexpr unsigned most = 127;
-  const int others = loop ? static_cast<const Realm*>(loop)->unwinding_frames : 0;
-  const auto count = static_cast<unsigned>(exceptions_in_flight() + others);
-  return count < most ? count : most;
-}
-
 /// Lets a Task's destructor tell an exception that unwinds its owner from one that was in flight before.
 RONDO_HOT void note_unwindings(StateBase& state) noexcept {
-  if ((exceptions_in_flight() | Realm::of(*current_scheduler).unwinding_frames) != 0) [[unlikely]]
-    state.unwinding = unwindings(current_scheduler);
+  Realm& realm = Realm::of(*current_scheduler);
+  if (realm.unwindings.is_any_under_way()) [[unlikely]]
+    realm.unwindings.note_new(state, realm.is_closed() ? nullptr : &realm.microtasks);
 }
 
 /// The handle for a state that is not a coroutine's.

@@ -130,6 +130,8 @@ struct Then {
     }
   }
 
+  static bool notice_unwanted() noexcept { return std::derived_from<IfFulfilled, OnlyPassesValueOn>; }
+
   [[no_unique_address]] IfFulfilled if_fulfilled;
   [[no_unique_address]] IfRejected if_rejected;
 };
@@ -144,15 +146,16 @@ struct Restore {
     settle_as<from_task>(realm, output, cleanup.is_rejected() ? &cleanup : original.get());
   }
 
-  void notice_unwanted() const noexcept {
+  bool notice_unwanted() const noexcept {
     if (from_task && original->is_fulfilled()) Realm::revoke(*original);
+    return false;
   }
 
   Ref<State<T>> original;
 };
 
 template <bool from_task, class F>
-struct Finally {
+struct Finally : OnlyPassesValueOn {
   template <class G>
   Finally(std::in_place_t /*tag*/, G&& cleanup) : handler(std::forward<G>(cleanup)) {}
 
@@ -185,7 +188,7 @@ struct Finally {
 };
 
 template <bool from_task>
-struct ToSettled {
+struct ToSettled : OnlyPassesValueOn {
   template <class T>
   void operator()(Realm& realm, State<T>& input, State<Settled<T>>& output, const Where& where) const noexcept {
     if (!store_or_reject(realm, output, [&] { return outcome_of<from_task>(input); }, where)) return;

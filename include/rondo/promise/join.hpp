@@ -69,6 +69,7 @@ class Join : public AbortFan {
   }
 
   void abort_children(Realm& realm) noexcept final {
+    if (output_.is_unwanted) give_up_arrivals();
     cut_off(realm);
     if (outstanding_ == 0) conclude(realm);
   }
@@ -130,6 +131,9 @@ class Join : public AbortFan {
     if (!output_.is_pending()) {
       input.drop_outcome();
       input.take_source();
+    } else if (output_.is_unwanted && output_.flags.aborted && input.source->is_fulfilled()) {
+      give_up(input);
+      if (outstanding_ == 1) conclude(realm);
     } else if (!winner_ && decides(*input.source)) {
       winner_ = &input;
       const bool is_waiting = cut_off(realm);
@@ -156,7 +160,9 @@ class Join : public AbortFan {
     for (Input& input : inputs_) {
       if (!input.is_parked()) continue;
       if (input.source->flags.is_task) {
-        realm.abort(*input.source);
+        const Ref<StateBase> task(input.source);
+        realm.abort(*task);
+        if (output_.is_unwanted || (winner_ && !decided_by_.keeps_losers)) realm.mark_unwanted(*task);
       } else {
         Realm::unpark(input);
         input.discard();
@@ -174,7 +180,10 @@ class Join : public AbortFan {
   }
 
   void shed() noexcept {
-    if (std::exchange(has_shed_, true)) return;
+    if (!std::exchange(has_shed_, true)) give_up_arrivals();
+  }
+
+  void give_up_arrivals() noexcept {
     const Pin pin(*this);
     for (Input& input : inputs_) {
       if (!input.is_linked()) give_up(input);

@@ -26,8 +26,13 @@ void pass_reservation_of(Realm& realm, State<Out>& output, Join::Input& input, b
 }
 
 template <Thenable H>
+bool has_value(const Join::Input& input) noexcept {
+  return input.source && input.source->is_fulfilled() && !(is_task<H> && input.source->flags.taken);
+}
+
+template <Thenable H>
 std::optional<Stored<ValueOf<H>>> arrival_of(Join::Input& input) {
-  if (!input.source || !input.source->is_fulfilled()) return std::nullopt;
+  if (!has_value<H>(input)) return std::nullopt;
   return std::optional<Stored<ValueOf<H>>>(std::in_place, source_of<H>(input).template take<is_task<H>>());
 }
 
@@ -79,10 +84,10 @@ struct Arguments {
   /// Whether an input has given a value that could not go back to where it came from.
   static bool has_value_to_lose([[maybe_unused]] Inputs inputs) noexcept {
     [[maybe_unused]] auto input = inputs.begin();
-    [[maybe_unused]] const auto is_final = [](StateBase* state, bool has_value) {
-      return has_value && state && state->is_fulfilled() && !state->origin_of_item();
+    [[maybe_unused]] const auto is_final = [](const Join::Input& each, bool can_be_lost) {
+      return can_be_lost && has_value<Task<>>(each) && !each.source->origin_of_item();
     };
-    return (is_final((input++)->source, is_task<H> && !is_nothing_to_lose<ValueOf<H>>) || ...);
+    return (is_final(*input++, is_task<H> && !is_nothing_to_lose<ValueOf<H>>) || ...);
   }
 
   template <std::size_t index = 0>

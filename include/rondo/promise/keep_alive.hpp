@@ -35,6 +35,9 @@ class KeptCall final : public Waiter {
   void run(Scheduler& /*scheduler*/) override { discard(); }
   void discard() noexcept override {
     const Ref<StateBase> settled = take_source();
+    Realm* const realm = settled && settled->is_rejected() ? Realm::if_home_of(*settled) : nullptr;
+    if (!realm) return BlockPool::destroy(this);
+    const Unwindings::Scope unwinding(realm->unwindings);  // which lets go of the Tasks that it has captured
     BlockPool::destroy(this);
   }
   std::uint64_t teardown_rank() const noexcept override { return rank_; }
@@ -66,6 +69,8 @@ RONDO_HOT auto invoke_kept(Realm& realm, F&& callable, Args&&... args) {
     if (state && state->is_pending() && realm.owns(*state)) {
       state->flags.has_keeper = true;
       realm.watch(*std::exchange(call, nullptr), *state);
+    } else if (state && state->is_rejected()) {
+      call->source = Ref(state).leak();
     }
     return result;
   }

@@ -74,8 +74,8 @@ class LettingGo {
     Bookmark bookmark;
     realm.microtasks.push_front(bookmark);
     realm.mark_let_go(root);
-    ++realm.unwinding_frames;  // so that a frame lets go of the Tasks among its locals
-    const ScopeExit unwound([&] { --realm.unwinding_frames; });
+    const Unwindings::Scope unwinding(
+        realm.unwindings);  // so that a frame lets go of the Tasks among its locals
     for (Job* job = nullptr; (job = &realm.microtasks.pop_front()) != &bookmark;) {
       Waiter& waiter = *job->as_waiter();
       if (waiter.source && waiter.source->flags.let_go && waiter.source->is_marked) {

@@ -6,6 +6,7 @@
 #include <rondo/promise/aborted_code.hpp>
 #include <rondo/promise/rejection_tracker.hpp>
 #include <rondo/promise/state.hpp>
+#include <rondo/promise/unwindings.hpp>
 
 namespace rondo::detail {
 
@@ -43,12 +44,10 @@ class Realm : public Scheduler {
   std::uint64_t last_rank = 0;  // numbers frames, for teardown
   RejectionTracker rejections{*this};
   AbortedCode aborted_code;
+  Unwindings unwindings;
   List<Resumable> generators;
   /// The failure that an await threw last, so that the coroutine that lets it out can extend its trail.
   Ref<Failure> last_thrown;
-  /// Frames that are ending as if by an exception: with a failure that is not thrown, or since they were let
-  /// go.
-  int unwinding_frames = 0;
 
   static Realm& of(Scheduler& scheduler) noexcept { return static_cast<Realm&>(scheduler); }
 
@@ -185,16 +184,23 @@ class Realm : public Scheduler {
       state->is_marked = state->flags.let_go;  // what is left of an earlier call is still being worked on
       state->flags.let_go = true;
       if (state->is_marked) return;
-      if (state->flags.shielded && !closed_) {
-        if (state->producer && !state->flags.counts_resolvers) state->producer->notice_unwanted();
-        return;
-      }
+      if (state->flags.shielded && !closed_) return mark_unwanted(*state);
       StateBase* next = nullptr;
       if (!state->flags.aborted && !closed_) {
         state->flags.aborted = true;
         next = state->on_abort(*this);
       }
       state = Ref(state->is_pending() ? state->on_let_go(*this) : next);
+    }
+  }
+
+  /// The value of `root` will be dropped, so what has been reserved for it goes back now.
+  BOOST_NOINLINE void mark_unwanted(StateBase& root) noexcept {
+    Ref<StateBase> state(&root);
+    while (state && state->is_pending() && state->flags.is_task && !state->is_unwanted) {
+      state->is_unwanted = true;
+      StateBase* const next = state->on_unwanted(*this);
+      state = Ref(state->flags.shielded ? nullptr : next);
     }
   }
 
@@ -249,6 +255,7 @@ class Realm : public Scheduler {
     if (!task) return;
     if (product.flags.let_go && !product.flags.shielded) return mark_let_go(*task);
     abort(*task);
+    if (product.is_unwanted && waiter.notice_unwanted()) mark_unwanted(*task);
   }
 
   /// Subscribes the waiter that is to settle `product`.

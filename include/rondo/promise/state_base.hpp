@@ -37,8 +37,11 @@ class Waiter : public Job {
   /// The product has just been aborted, or let go.
   virtual void notice_abort(Realm& /*realm*/) noexcept {}
   virtual void notice_let_go() noexcept {}
-  /// The product is shielded, and runs on, but nobody will get its value.
-  virtual void notice_unwanted() noexcept {}
+  /// Nobody will get the product's value. True if so nobody will get the source's.
+  virtual bool notice_unwanted() noexcept { return false; }
+
+  /// Whether a shutdown is to wait for its source.
+  virtual bool holds_up_shutdown() const noexcept { return false; }
 
   /// Whether it only keeps the closure of its source's coroutine alive.
   virtual bool is_keeper() const noexcept { return false; }
@@ -125,6 +128,12 @@ class StateBase {
   /// returns the next state to let go, if any. Defined with `Realm`.
   virtual StateBase* on_let_go(Realm& realm) noexcept;
 
+  /// The pending state will still be waited for, but its value dropped. Gives back what has been reserved for
+  /// that, and returns the next state of which the same is true, if any.
+  virtual StateBase* on_unwanted(Realm& /*realm*/) noexcept {
+    return producer && !flags.counts_resolvers && producer->notice_unwanted() ? producer->source : nullptr;
+  }
+
   /// A reserved item is about to be taken. If an earlier one has gone back meanwhile, this swaps the two.
   virtual void confirm_value() {}
 
@@ -180,8 +189,10 @@ class StateBase {
     bool consumed;        // the Task was awaited, chained or joined
   } flags;
 
-  bool is_marked : 1 = false;      // for the length of one walk over states
-  std::uint8_t unwinding : 7 = 0;  // how many unwindings were under way when the Task was made
+  bool is_marked : 1 = false;    // for the length of one walk over states
+  bool is_unwanted : 1 = false;  // it is waited for, but its value will be dropped
+  bool was_made_while_unwinding : 1 = false;
+  std::uint8_t spare_bits : 5 = 0;  // so that all of the byte is set with one store
 
  protected:
   StateBase(std::uint32_t pending_key, bool is_task) noexcept : key(pending_key), flags() {

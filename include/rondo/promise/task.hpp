@@ -17,16 +17,39 @@ inline void disown(StateBase& state) noexcept {
   }
 }
 
+/// Lets a shutdown find a shielded Task that nobody awaits.
+class DiscardedShield final : public Waiter {
+ public:
+  DiscardedShield() noexcept : Waiter(nullptr) {}
+
+  static void watch(Realm& realm, StateBase& task) noexcept {
+    try {
+      realm.watch(*realm.pool.create<DiscardedShield>(), task);
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it runs on while the loop does
+    }
+  }
+
+  void run(Scheduler& /*scheduler*/) override { discard(); }
+  void discard() noexcept override {
+    take_source();
+    BlockPool::destroy(this);
+  }
+  bool holds_up_shutdown() const noexcept override { return true; }
+};
+
 /// A Task's handle is being destroyed, while the Task runs or before anybody has consumed it.
 BOOST_NOINLINE inline void drop_task(StateBase& state) noexcept {
-  if (state.is_pending() && (state.flags.aborted_by_handle || unwindings(current_scheduler) > state.unwinding))
-    let_go(state);
+  const bool is_unwound = current_scheduler
+                              ? Realm::of(*current_scheduler).unwindings.has_one_begun_since(state)
+                              : exceptions_in_flight() != 0;
+  if (state.is_pending() && (state.flags.aborted_by_handle || is_unwound)) let_go(state);
   if (state.flags.consumed) return;
   disown(state);
   if (state.is_fulfilled() && state.refs > 1) state.drop_outcome();
-
-  if (Realm* const realm = state.is_pending() ? Realm::if_home_of(state) : nullptr)
-    realm->aborted_code.note_discarded(state);
+  Realm* const realm = state.is_pending() ? Realm::if_home_of(state) : nullptr;
+  if (!realm) return;
+  if (state.flags.shielded) DiscardedShield::watch(*realm, state);
+  realm->aborted_code.note_discarded(state);
 }
 
 }  // namespace detail

@@ -51,6 +51,7 @@ class OffloadedWork final : public HelperThread {
       }
     } catch (...) {
       error = std::current_exception();
+      has_failed_to_stop = stop.stop_requested();
     }
     offloaded_values = nullptr;
   }
@@ -59,6 +60,7 @@ class OffloadedWork final : public HelperThread {
   LocalValues locals;
   std::optional<Stored<OffloadResult<F>>> value;
   std::exception_ptr error;
+  bool has_failed_to_stop = false;  // it threw after the request
   std::stop_source stop;
   ThreadedWork* task = nullptr;  // only the loop follows it
 
@@ -126,7 +128,7 @@ class OffloadState final : public PooledState<OffloadState<F, T>, T>, public Thr
   void cancel() noexcept override {
     const Ref<StateBase> alive(this);
     if (!ThreadedWork::is_linked()) return;
-    was_dropped_ = was_dropped_ || process_ != ::getpid();  // a fork leaves the thread behind
+    was_dropped_ = was_dropped_ || shared_->is_left_behind();
     if (was_dropped_ || shared_->wait_until_done()) return finish();
     ThreadedWork::unlink();  // the work is on this thread's stack, and comes home when it returns
   }
@@ -183,14 +185,22 @@ class OffloadState final : public PooledState<OffloadState<F, T>, T>, public Thr
 
   void settle(Realm& realm) noexcept {
     const ContextScope scope(realm, context);
-    if (was_dropped_ || this->flags.let_go) return realm.pass_failure(*this, nullptr);
+    if (was_dropped_ || this->flags.let_go) {
+      realm.pass_failure(*this, nullptr);
+      return report_failed_clean_up(realm);
+    }
     if (shared_->error) return realm.reject(*this, shared_->error, shared_->origin);
     resolve_with_result(realm, *this, [this] { return std::move(*shared_->value); }, shared_->origin);
   }
 
+  // Not as the Task's error, which would end the loop: to throw is also a common way to stop.
+  void report_failed_clean_up(Realm& realm) noexcept {
+    if (was_dropped_ || !shared_->has_failed_to_stop || shared_->has_lost_a_wait()) return;
+    if (!is_quiet(shared_->error)) realm.report_and_go_on(*Failure::of(realm, shared_->error, shared_->origin));
+  }
+
   std::shared_ptr<OffloadedWork<F>> shared_;
   std::optional<LoopExecutor> hold_;
-  const pid_t process_ = ::getpid();
   const bool borrows_;
   bool was_dropped_ = false;
 };

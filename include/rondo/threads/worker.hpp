@@ -72,7 +72,7 @@ class LoopThread final : public ThreadedWork {
   }
 
   void request_stop() noexcept override {
-    if (loop_) loop_->terminate();
+    if (loop_ && !helper_->is_left_behind()) loop_->terminate();
   }
 
   void cancel() noexcept override {
