@@ -201,6 +201,7 @@ RONDO_TEST_CASE(so_does_one_that_is_itself_waiting_for_a_clean_up) {
   fill(in, 1), co_await check(rondo::race(in.receive(), slow()));
   fill(in, 1), co_await check(rondo::first_of(Task<>::reject(1), in.receive(), slow()));
   fill(in, 1), co_await check(in.receive().finally([] { return rondo::delay(1h); }));
+  fill(in, 1), co_await check(rondo::with_group([&](auto& group) { return group.add(slow()), in.receive(); }));
   fill(in, 1), co_await check(rondo::map_concurrent(std::array{false, true}, 2, either));
 }
 

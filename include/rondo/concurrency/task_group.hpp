@@ -72,6 +72,16 @@ class Group : public AbortFan {
 
   virtual void settle_as_body(Realm& realm, StateBase& body) noexcept = 0;
 
+  /// If the body's value is not wanted, drops it without waiting for the children, and returns the body.
+  StateBase* drop_unwanted_value() noexcept {
+    if (!output_.is_unwanted || !output_.flags.aborted) return nullptr;
+    if (body_ && body_->is_fulfilled()) {
+      is_incomplete_ = true;
+      Ref(body_)->drop_outcome();
+    }
+    return body_.get();
+  }
+
  private:
   struct Membership : Link {};
 
@@ -102,6 +112,7 @@ class Group : public AbortFan {
   void on_finished(Realm& realm, StateBase& member) noexcept {
     const bool is_body = &member == body_.get();
     if (!is_body) --children_;
+    if (is_body) drop_unwanted_value();
     if (member.is_rejected()) on_failed(realm, *member.failure, is_body);
     if (!is_body && member.is_fulfilled() && member.flags.is_task) member.drop_outcome();
     if (members_.empty() && output_.is_pending()) settle(realm);
@@ -169,6 +180,8 @@ class GroupState final : public PooledState<GroupState<T>, T>, public Group {
     realm.spread_abort(*this, *this);
     return nullptr;
   }
+
+  StateBase* on_unwanted(Realm& /*realm*/) noexcept override { return drop_unwanted_value(); }
 
  private:
   // A body can be rejected here only by the group's own `abort`.
