@@ -152,8 +152,10 @@ bool finish_without_tick(H& body) {
   if constexpr (is_task<H>) {
     StateBase* const state = Access::state(body);
     Realm& realm = check_consumable(state, "a for_await() body");
-    state->flags.skips_tick = state->is_pending();
-    if (state->is_pending()) return false;
+    if (state->is_pending()) {
+      state->set_skips_tick();
+      return false;
+    }
     consume(*state);
     if (state->is_rejected()) std::rethrow_exception((realm.last_thrown = Ref(state->failure))->error());
   }
@@ -227,7 +229,7 @@ auto for_await(Generator&& generator, Body&& body) {
   using Kept =
       detail::Awaited<Body, detail::ResultOf<Body, typename std::remove_reference_t<Generator>::value_type>>;
   auto loop = detail::iterate<Generator>(std::forward<Generator>(generator), Kept(std::forward<Body>(body)));
-  detail::Access::state(loop)->flags.skips_tick = true;
+  detail::Access::state(loop)->set_skips_tick();
   return detail::mark_for<Body>(std::move(loop));
 }
 

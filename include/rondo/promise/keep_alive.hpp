@@ -67,7 +67,7 @@ RONDO_HOT auto invoke_kept(Realm& realm, F&& callable, Args&&... args) {
     auto result = call->call();
     StateBase* const state = Access::state(result);
     if (state && state->is_pending() && realm.owns(*state)) {
-      state->flags.has_keeper = true;
+      state->flags.wakes_unusually = true;
       realm.watch(*std::exchange(call, nullptr), *state);
     } else if (state && state->is_rejected()) {
       call->source = Ref(state).leak();

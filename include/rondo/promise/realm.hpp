@@ -182,7 +182,7 @@ class Realm : public Scheduler {
     Ref<StateBase> state(&root);
     while (state && state->is_pending()) {
       state->is_marked = state->flags.let_go;  // what is left of an earlier call is still being worked on
-      state->flags.let_go = true;
+      state->flags.let_go = state->flags.wakes_unusually = true;
       if (state->is_marked) return;
       if (state->flags.shielded && !closed_) return mark_unwanted(*state);
       StateBase* next = nullptr;
@@ -352,7 +352,7 @@ class Realm : public Scheduler {
   RONDO_HOT void wake_waiters(StateBase& state) noexcept {
     Waiter* const last = std::exchange(state.last_waiter, nullptr);
     const bool has_several = static_cast<Waiter&>(*last->prev).source == &state;
-    if (has_several || state.flags.skips_tick || state.flags.let_go || state.flags.has_keeper) [[unlikely]]
+    if (has_several || state.flags.wakes_unusually) [[unlikely]]
       return wake_unusual(state, *last);
     wake(state, *last);
   }
@@ -366,8 +366,7 @@ class Realm : public Scheduler {
   BOOST_NOINLINE void wake_unusual(StateBase& state, Waiter& last) noexcept {
     Link* before = &last;
     while (static_cast<Waiter*>(before)->source == &state) before = before->prev;
-    const bool may_jump_queue =
-        (state.flags.skips_tick || state.flags.has_keeper) && !state.flags.let_go && !closed_;
+    const bool may_jump_queue = state.flags.wakes_unusually && !state.flags.let_go && !closed_;
     for (Link* link = &last; may_jump_queue && link != before;) {
       auto& waiter = *static_cast<Waiter*>(std::exchange(link, link->prev));
       if (!state.flags.skips_tick && !waiter.is_keeper()) continue;

@@ -43,7 +43,7 @@ class Waiter : public Job {
   /// Whether a shutdown is to wait for its source.
   virtual bool holds_up_shutdown() const noexcept { return false; }
 
-  /// Whether it only keeps the closure of its source's coroutine alive.
+  /// Whether it only keeps the closure of its source's coroutine alive, and so goes before any other microtask.
   virtual bool is_keeper() const noexcept { return false; }
 
   /// Teardown is about to destroy the frames: a waiter that is none destroys what it has of the user's.
@@ -115,6 +115,8 @@ class StateBase {
     return false;
   }
 
+  void set_skips_tick() noexcept { flags.skips_tick = flags.wakes_unusually = true; }
+
   void retain() noexcept { ++refs; }
   RONDO_HOT void release() noexcept {
     if (--refs == 0) on_unreferenced();
@@ -184,9 +186,9 @@ class StateBase {
     bool aborted_by_handle : 1;
     bool let_go : 1;  // nobody gets its value; unless it is shielded, it ends at once
     bool shielded : 1;
-    bool skips_tick : 1;  // its waiter continues with no tick, as if the two were one function
-    bool has_keeper : 1;  // a waiter keeps its coroutine's closure, and goes before any other microtask
-    bool consumed;        // the Task was awaited, chained or joined
+    bool skips_tick : 1;       // its waiter continues with no tick, as if the two were one function
+    bool wakes_unusually : 1;  // with `let_go`, `skips_tick` or a keeper, so that the others take one test
+    bool consumed;             // the Task was awaited, chained or joined
   } flags;
 
   bool is_marked : 1 = false;    // for the length of one walk over states

@@ -146,7 +146,7 @@ template <Thenable H>
 auto adopt(H&& handle) {
   auto& realm = detail::current<detail::Realm>("adopt()");
   auto state = realm.make<detail::BareState<detail::ValueOf<H>>>(realm.pending_key, true);
-  state->flags.skips_tick = true;
+  state->set_skips_tick();
   realm.queue_microtask(detail::prepare_adoption(*state, handle));
   return detail::mark_for<H>(detail::make_handle<true>(std::move(state)));
 }
