@@ -164,6 +164,48 @@ RONDO_TEST_CASE(a_failure_frees_the_lock_that_another_calls_clean_up_needs) {
          "std::runtime_error: third");
 }
 
+Task<> lock_after_abort(rondo::Mutex& mutex) {
+  co_await rondo::never().settled();
+  const auto guard = co_await rondo::shield(mutex.lock());
+}
+
+RONDO_TEST_CASE(so_it_does_with_a_lock_that_a_running_call_or_member_has_reserved) {
+  rondo::Mutex mutex;
+  const auto both = [&] { return rondo::all(mutex.lock(), lock_after_abort(mutex)); };
+  const auto fail = [] { return fail_after(1ms, "other"); };
+  const auto call = [&](int item) {
+    return item == 0 ? both() : fail_after<decltype(both())::value_type>(1ms, "other");
+  };
+  const auto in_group = [](auto body) { return rondo::with_group(body).then([] {}); };
+  const std::vector<std::function<Task<>()>> holders{
+      [&] { return rondo::map_concurrent(std::array{0, 1}, 2, call).then([] {}); },
+      [&] { return rondo::all(rondo::map_concurrent(std::array{0}, 2, call), fail()).then([] {}); },
+      [&] { return in_group([&](rondo::TaskGroup& group) { group.add(both()), group.add(fail()); }); },
+      [&] { return in_group([&](rondo::TaskGroup& group) { return group.add(fail()), both(); }); },
+      [&] {
+        return in_group([&](rondo::TaskGroup& group) {
+          group.add(lock_after_abort(mutex));
+          group.add(fail());
+          return mutex.lock();
+        });
+      },
+      [&] {
+        auto lost = rondo::with_group([&](rondo::TaskGroup& group) { group.add(both()); });
+        return rondo::race(lost, fail());
+      },
+  };
+  for (const auto& hold : holders) {
+    expect(co_await outcome(hold()), "std::runtime_error: other");
+    BOOST_TEST(!mutex.is_locked());
+  }
+}
+
+RONDO_TEST_CASE(a_call_that_throws_at_once_ends_it_however_high_the_limit) {
+  const auto refuse = [](int /*item*/) -> Task<> { throw std::invalid_argument("refused"); };
+  expect(co_await outcome(rondo::map_concurrent(std::array{0, 1, 2}, SIZE_MAX, refuse)),
+         "std::invalid_argument: refused");
+}
+
 RONDO_TEST_CASE(each_call_can_borrow_its_own_item_even_of_a_vector_of_bool) {
   std::set<const bool*> places;
   const auto read_later = [&](const bool& item) -> Task<int> {

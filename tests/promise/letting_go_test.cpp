@@ -120,6 +120,11 @@ Task<> await_later(Task<> inner, rondo::Delay time) {
   co_await inner;
 }
 
+Task<> refuse(Task<> inner) {
+  co_await rondo::fail(std::invalid_argument("refused"));
+  co_await inner;
+}
+
 rondo::AsyncGenerator<int> generate_later(Task<> inner) {
   co_await fail_after(1ms, "late");
   co_await inner;
@@ -139,6 +144,11 @@ RONDO_TEST_CASE(a_failure_lets_go_of_the_tasks_among_parameters_and_captures) {
   const std::vector<std::function<Task<>(Task<>)>> holders{
       [](Task<> inner) { return await_later(std::move(inner), 0ms); },
       [](Task<> inner) { return await_later(std::move(inner), 1ms); },
+      refuse,
+      [&](Task<> inner) {
+        const auto pass_on = [](const std::exception_ptr& error) { return Task<>::reject(error); };
+        return fail_after(1ms, "skips").then(owning(std::move(inner), 1h), pass_on);
+      },
       [](Task<> inner) { return rondo::with_timeout(await_later(std::move(inner), 1h), 1ms); },
       [&](Task<> inner) { return (numbers = generate_later(std::move(inner))).next().then([] {}); },
       [&](Task<> inner) { return rondo::spawn(owning(std::move(inner), 0ms)); },
@@ -154,8 +164,36 @@ RONDO_TEST_CASE(a_failure_lets_go_of_the_tasks_among_parameters_and_captures) {
     BOOST_TEST_REQUIRE(log.text == "unwound");
   }
   Log log;
-  abort_and_drop(rondo::spawn(owning(wait_for_abort(log, "unwound"), 1h)));
-  expect(log.text, "unwound");
+  abort_and_drop(rondo::spawn(owning(wait_for_abort(log, "closure"), 1h)));
+  abort_and_drop(rondo::delay(1h).finally([inner = wait_for_abort(log, "handler")] {}));
+  expect(log.text, "closure handler");
+}
+
+RONDO_TEST_CASE(a_failure_at_the_call_lets_go_of_nothing_that_comes_after_it) {
+  Log log;
+  auto later = rondo::delay(1ms).then(log.later("ran on"));
+  refuse(refuse(wait_for_abort(log, "unwound")).finally([] {})).catch_([] {});
+  later = {};
+  co_await rondo::delay(5ms);
+  expect(log.text, "unwound ran on");
+}
+
+RONDO_TEST_CASE(a_task_that_a_destructor_assigns_is_let_go_with_its_new_owner) {
+  for (const bool is_caught_first : {false, true}) {
+    Log log;
+    error_from([&] {
+      Task<> kept;
+      const auto fail = [&] {
+        const rondo::detail::ScopeExit guard([&] { kept = wait_for_abort(log, "unwound"); });
+        throw std::runtime_error("first");
+      };
+      if (is_caught_first) error_from(fail);
+      if (is_caught_first) throw std::runtime_error("second");
+      fail();
+    });
+    expect(log.text, "unwound");
+  }
+  co_return;
 }
 
 RONDO_TEST_CASE(a_task_that_was_made_during_one_unwinding_is_let_go_by_a_later_one) {
@@ -175,14 +213,16 @@ RONDO_TEST_CASE(a_task_that_was_made_during_one_unwinding_is_let_go_by_a_later_o
 BOOST_AUTO_TEST_CASE(a_loop_that_a_destructor_runs_during_an_unwinding_lets_go_of_nothing_for_that) {
   Log log;
   const auto script = [&]() -> Task<> {
-    const auto discarded = rondo::delay(5ms).then(log.later("ran on"));
+    Task<> discarded;
+    discarded = rondo::delay(5ms).then(log.later("ran on"));
+    discarded = rondo::delay(6ms).then(log.later("too"));
     co_await rondo::delay(1ms);
   };
   error_from([&] {
     const rondo::detail::ScopeExit guard([&] { rondo::run(simulated, script); });
     throw std::runtime_error("in flight");
   });
-  expect(log.text, "ran on");
+  expect(log.text, "ran on too");
 }
 
 RONDO_TEST_CASE(a_task_that_a_destructor_starts_while_fail_unwinds_runs_on) {
@@ -453,6 +493,22 @@ RONDO_TEST_CASE(what_an_executor_throws_or_resolves_with_still_counts) {
 RONDO_TEST_CASE(never_ends_only_by_an_abort) {
   expect_in(co_await outcome(rondo::with_timeout(rondo::never(), 1h)), "TimeoutError");
   expect(co_await rondo::race(rondo::never<int>(), after(1ms, 3)), 3);
+}
+
+RONDO_TEST_CASE(an_abort_runs_the_clean_up_of_a_chain_that_nothing_else_could_settle) {
+  const std::vector<Task<> (*)()> stuck{
+      rondo::never<>,
+      [] { return rondo::delay(1ms).then([] { return Promise<>([](auto /*resolve*/) {}); }); },
+  };
+  for (const auto start : stuck) {
+    Log log;
+    auto task = start().finally(log.later("cleaned")).catch_(log.later("caught"));
+    co_await rondo::delay(5ms);
+    task.abort();
+    co_await task.settled();
+    expect(log.text, "cleaned caught");
+    start().finally(log.later("at teardown"));
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_handle_is_no_condition) {

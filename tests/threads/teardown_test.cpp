@@ -67,14 +67,16 @@ BOOST_AUTO_TEST_CASE(its_own_waits_for_the_loop_fail_while_it_is_let_go_or_torn_
     rondo::run([&]() -> Task<> {
       auto& loop = rondo::EventLoop::current();
       const auto work = [&](const std::stop_token& stop) {
-        auto early = rondo::async_wait(loop, rondo::never<>, asio::use_future);
+        // Shared, so that a state outlives its handler: ThreadSanitizer cannot see an exception's own count.
+        const auto early = rondo::async_wait(loop, rondo::never<>, asio::use_future).share();
         started.count_down();
         spin_until(stop);
         std::latch called(1);
         rondo::async_wait(loop, rondo::never<>, [&](const std::exception_ptr&) { called.count_down(); });
         called.wait();
         expect_in(error_from([&] { early.get(); }), "Operation canceled");
-        expect_in(error_from([&] { asio::post(loop.executor(), asio::use_future).get(); }), "roken promise");
+        const auto posted = asio::post(loop.executor(), asio::use_future).share();
+        expect_in(error_from([&] { posted.get(); }), "roken promise");
         loop.post(log.later("ran after its work was let go"));
         log("failed");
       };
@@ -104,6 +106,23 @@ RONDO_TEST_CASE(what_work_throws_as_it_stops_is_reported_unless_a_failed_wait_ca
   }
   expect(log.text, "std::runtime_error: rollback failed");
   co_return;
+}
+
+BOOST_AUTO_TEST_CASE(so_is_what_work_throws_that_was_not_waited_for) {
+  Log log;
+  std::latch started(1);
+  const auto work = [&](const std::stop_token& stop) {
+    started.count_down();
+    spin_until(stop);
+    throw std::runtime_error("rollback failed");
+  };
+  rondo::run([&] {
+    rondo::on_unhandled_rejection([&](const std::exception_ptr& error) { log(describe(error)); });
+    const auto task = rondo::offload(work, {.borrows = false});
+    started.wait();
+    task.abort();
+  });
+  expect(log.text, "std::runtime_error: rollback failed");
 }
 
 BOOST_AUTO_TEST_CASE(work_that_keeps_its_loop_blocked_is_named) {
@@ -324,9 +343,32 @@ BOOST_AUTO_TEST_CASE(a_coroutine_that_awaits_its_own_loops_shutdown_is_aborted_l
   expect(log.text, "unwound flushed");
 }
 
+BOOST_AUTO_TEST_CASE(no_shield_makes_a_shutdown_wait_for_itself) {
+  static constexpr auto shut_down = [] { return rondo::EventLoop::current().shutdown(rondo::use_task); };
+  const std::vector<Task<> (*)()> waits{
+      [] { return rondo::shield(shut_down()); },
+      [] { return rondo::delay(1ms).finally(shut_down); },
+      [] { return shut_down().finally(shut_down); },
+  };
+  for (const auto wait : waits) {
+    Log log;
+    rondo::run([&]() -> Task<> {
+      clean_up_slowly(log, "flushed", 20ms);
+      const Witness witness(log, "unwound");
+      co_await wait();
+      log("went on");
+    });
+    expect(log.text, "unwound flushed");
+  }
+}
+
 BOOST_AUTO_TEST_CASE(shutdown_waits_for_shielded_clean_up_that_nobody_awaits) {
+  static constexpr auto flush_later = [](Log& log) { return rondo::delay(20ms).then(log.later("flushed")); };
   const std::vector<std::function<void(Log&)>> flushes{
-      [](Log& log) { rondo::shield(rondo::delay(20ms).then(log.later("flushed"))); },
+      [](Log& log) { rondo::shield(flush_later(log)); },
+      [](Log& log) { rondo::shield(flush_later(log)).catch_([] {}); },
+      [](Log& log) { rondo::shield(flush_later(log)).share(); },
+      [](Log& log) { rondo::never().finally([&log] { return flush_later(log); }); },
       [](Log& log) {
         rondo::shield(rondo::offload([&](const std::stop_token& stop) {
           std::this_thread::sleep_for(20ms);
@@ -421,6 +463,19 @@ BOOST_AUTO_TEST_CASE(the_child_of_a_fork_does_not_wait_for_its_parents_worker) {
     rondo::set_timeout([] { loop->stop(); }, 50ms);  // by when the worker sleeps, and holds no lock
   });
   expect(status_of([] { loop.reset(), _exit(3); }), 3);
+  loop.reset();
+}
+
+BOOST_AUTO_TEST_CASE(in_the_child_of_a_fork_a_worker_exits_when_it_is_terminated) {
+  static std::optional<rondo::EventLoop> loop;
+  static std::optional<rondo::Worker<int>> worker;
+  loop.emplace().run([] {
+    worker.emplace([](auto& port) { port.on_message([](int) {}); });
+    rondo::set_timeout([] { loop->stop(); }, 50ms);
+  });
+  expect(status_of([] { loop->run([] { worker->terminate().then([] { _exit(3); }); }); }), 3);
+  expect(status_of([] { loop->run([] { worker.reset(); }), _exit(4); }), 4);
+  worker.reset();
   loop.reset();
 }
 

@@ -47,7 +47,7 @@ class Mapping {
     const auto self = std::make_shared<Mapping>(std::move(items), std::move(transform));
     const Task<> working = with_group(
         [&](TaskGroup& group) {
-          for (std::size_t i = 0; i < limit && self->next_ < self->items_.size(); ++i)
+          for (std::size_t i = 0; i < limit && !self->has_failed_ && self->next_ < self->items_.size(); ++i)
             group.add(work(self, group));
         },
         where);
@@ -79,6 +79,8 @@ class Mapping {
   };
 
   static Task<> work(std::shared_ptr<Mapping> self, const TaskGroup& group) {
+    const std::size_t worker = self->running_.size();
+    self->running_.push_back(nullptr);
     bool has_finished = false;
     const ScopeExit fail_unless_finished([&] {
       if (has_finished) return;
@@ -89,6 +91,8 @@ class Mapping {
       if (group.is_aborting() || self->has_failed_) co_await fail(abort_error());
       const std::size_t index = self->next_++;
       Call call = self->transform_(std::get<0>(std::move(self->items_[index])));
+      const ScopeExit forget([&] { self->running_[worker] = nullptr; });
+      self->running_[worker] = Access::state(call);
       co_await Fulfilment(call);
       if constexpr (!std::is_void_v<Value>) self->keep(index, call);
     }
@@ -112,9 +116,12 @@ class Mapping {
 
   // At once, since the clean-up of another call may need an item or a lock that is here.
   void drop_values() noexcept {
-    keeps_values_ = false;
+    if (!std::exchange(keeps_values_, false)) return;
     std::exchange(values_, {});
     std::exchange(reserving_, {});
+    for (StateBase* const call : running_) {
+      if (call) Frame::home().mark_unwanted(*call);
+    }
   }
 
   Results gather() {
@@ -135,6 +142,7 @@ class Mapping {
   F transform_;
   std::vector<std::optional<Stored<Value>>> values_;
   std::vector<Task<Value>> reserving_;
+  std::vector<StateBase*> running_;  // the call that each worker awaits
   std::size_t next_ = 0;
   bool has_failed_ = false;
   bool keeps_values_ = true;

@@ -48,7 +48,7 @@ class Group : public AbortFan {
       ++children_;
     }
     realm.subscribe(*std::exchange(member, nullptr), *state);
-    if (is_aborting_ && state->flags.is_task) realm.abort(*state);
+    if (is_aborting_) abort_member(realm, *state);
     if (output_.flags.let_go && !output_.flags.shielded && state->flags.is_task) realm.mark_let_go(*state);
   }
 
@@ -57,9 +57,8 @@ class Group : public AbortFan {
   }
 
   void abort_children(Realm& realm) noexcept final {
-    members_.for_each([&](Member& member) {
-      if (member.state->flags.is_task) realm.abort(*member.state);
-    });
+    drop_unwanted_value();
+    members_.for_each([&](Member& member) { abort_member(realm, *member.state); });
   }
 
   void let_go_of_children(Realm& realm) noexcept final {
@@ -71,16 +70,6 @@ class Group : public AbortFan {
   ~Group() = default;
 
   virtual void settle_as_body(Realm& realm, StateBase& body) noexcept = 0;
-
-  /// If the body's value is not wanted, drops it without waiting for the children, and returns the body.
-  StateBase* drop_unwanted_value() noexcept {
-    if (!output_.is_unwanted || !output_.flags.aborted) return nullptr;
-    if (body_ && body_->is_fulfilled()) {
-      is_incomplete_ = true;
-      Ref(body_)->drop_outcome();
-    }
-    return body_.get();
-  }
 
  private:
   struct Membership : Link {};
@@ -109,6 +98,22 @@ class Group : public AbortFan {
     Ref<StateBase> state;
   };
 
+  /// Whether nobody will get a value from the group, however its members end.
+  bool is_in_vain() const noexcept { return first_failure_ || (output_.is_unwanted && output_.flags.aborted); }
+
+  // What is reserved goes back at once, since the clean-up of a member may need it.
+  void abort_member(Realm& realm, StateBase& member) noexcept {
+    if (!member.flags.is_task) return;
+    realm.abort(member);
+    if (is_in_vain()) realm.mark_unwanted(member);
+  }
+
+  void drop_unwanted_value() noexcept {
+    if (!is_in_vain() || !body_ || !body_->is_fulfilled()) return;
+    is_incomplete_ = true;
+    Ref(body_)->drop_outcome();
+  }
+
   void on_finished(Realm& realm, StateBase& member) noexcept {
     const bool is_body = &member == body_.get();
     if (!is_body) --children_;
@@ -129,15 +134,13 @@ class Group : public AbortFan {
       return;
     }
     try {
-      if (first_failure_) {
-        later_errors_.push_back(failure.error());
-      } else {
-        first_failure_ = Ref(&failure);
-      }
+      if (first_failure_) return later_errors_.push_back(failure.error());
     } catch (const std::bad_alloc&) {
-      Scheduler::print({failure.error(), {}});
+      return Scheduler::print({failure.error(), {}});
     }
-    if (first_failure_) abort_members(realm);
+    first_failure_ = Ref(&failure);
+    is_aborting_ = true;
+    realm.spread_abort(*this, output_);
   }
 
   void settle(Realm& realm) noexcept {
@@ -173,7 +176,7 @@ class GroupState final : public PooledState<GroupState<T>, T>, public Group {
 
   StateBase* on_abort(Realm& realm) noexcept override {
     abort_members(realm);
-    return nullptr;
+    return this->is_unwanted ? on_unwanted(realm) : nullptr;
   }
 
   StateBase* on_let_go(Realm& realm) noexcept override {
@@ -181,7 +184,10 @@ class GroupState final : public PooledState<GroupState<T>, T>, public Group {
     return nullptr;
   }
 
-  StateBase* on_unwanted(Realm& /*realm*/) noexcept override { return drop_unwanted_value(); }
+  StateBase* on_unwanted(Realm& realm) noexcept override {
+    if (this->flags.aborted) realm.spread_abort(*this, *this);
+    return nullptr;
+  }
 
  private:
   // A body can be rejected here only by the group's own `abort`.

@@ -29,6 +29,8 @@ class OperationState final : public PooledState<OperationState<T>, T>, public Op
     if (!is_linked()) clear_slot();
   }
 
+  StateBase* task_if_it_has(std::uint64_t wanted) noexcept override { return id == wanted ? this : nullptr; }
+
   /// What listens there may hold an executor, which a settled Task must not keep.
   void clear_slot() noexcept {
     if (emits_ == 0) signal.slot().clear();
@@ -73,7 +75,7 @@ class Completion {
     LoopCore& loop = executor_.core();
     auto state = loop.make<OperationState<T>>(loop, cancelling);
     state_ = Ref(state).leak();
-    task = make_handle<true>(std::move(state));
+    Access::fill(task, make_handle<true>(std::move(state)));
   }
 
   Completion(Completion&& other) noexcept

@@ -33,7 +33,7 @@ class LoopExecutor {
     requires std::invocable<std::decay_t<F>>
   void execute(F&& function) const {
     using Function = std::decay_t<F>;
-    const std::uint64_t id = traits_ >> id_shift;
+    const std::uint64_t id = operation_id();
     if (core_->is_retired() || (id == 0 && is_wait_of_helper())) [[unlikely]]
       return execute_unusual(AnyHandler::of<Function>(Function(std::forward<F>(function))));
     if (!has(never_blocks) && running_in_this_thread()) {
@@ -47,6 +47,9 @@ class LoopExecutor {
     if (!is_taken) [[unlikely]]
       drop(AnyHandler::of(std::move(handler.function)));  // NOLINT(*-use-after-move): it was left untouched
   }
+
+  /// For rondo's own use: the operation whose steps this executor runs, or 0.
+  std::uint64_t operation_id() const noexcept { return traits_ >> id_shift; }
 
   /// Whether this thread is in one of the loop's handlers.
   bool running_in_this_thread() const noexcept { return detail::current_scheduler == core_.get(); }

@@ -6,10 +6,15 @@
 
 namespace rondo::detail {
 
+class StateBase;
+
 /// Something outside the loop that teardown has to deal with.
 class Operation : public Link {
  public:
   virtual void cancel() noexcept = 0;
+
+  /// The Task that it is to complete, if it is the operation with that id.
+  virtual StateBase* task_if_it_has(std::uint64_t /*id*/) noexcept { return nullptr; }
 
  protected:
   ~Operation() = default;
@@ -47,6 +52,13 @@ class Operations {
   std::size_t worth_waiting_for = 0;
 
   std::uint64_t next_id() noexcept { return ++last_id_; }
+
+  /// The Task of an operation that is still awaited, or null.
+  StateBase* task_of(std::uint64_t id) const noexcept {
+    StateBase* task = nullptr;
+    awaited.for_each([&](Operation& operation) { task = task ? task : operation.task_if_it_has(id); });
+    return task;
+  }
 
   /// A composed operation can miss a cancellation that comes between its steps, so an aborted one is
   /// cancelled again after each step until it ends.

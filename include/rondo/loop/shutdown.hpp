@@ -10,7 +10,8 @@
 
 namespace rondo::detail {
 
-/// Aborts a loop's coroutines, waits until none is left, and stops the loop. A loop has one.
+/// Aborts a loop's coroutines and chains of Tasks, waits until none is left, and stops the loop. A loop has
+/// one.
 class Shutdown final : public Waiter {
  public:
   Shutdown() noexcept : Waiter(nullptr) {}
@@ -21,6 +22,19 @@ class Shutdown final : public Waiter {
     if (done_.size() != 1) return;
     rounds_left_ = most_rounds;
     loop.queue_macrotask(*this);
+  }
+
+  /// `operation` waits for the shutdown, which would wait for a shield round it. So that gives way.
+  void abort_if_shielded(const LoopExecutor& operation) {
+    LoopCore& loop = operation.core();
+    internal_executor(loop).require(boost::asio::execution::blocking.never).execute([this, &loop, operation] {
+      if (rounds_left_ == most_rounds) return abort_if_shielded(operation);  // its awaiter is aborted first
+      const Ref<StateBase> task(loop.operations.task_of(operation.operation_id()));
+      const auto is_shielded = [](const StateBase& state) { return state.flags.shielded; };
+      if (!task || !(is_shielded(*task) || task->is_awaited_by(is_shielded))) return;
+      task->flags.shielded = false;
+      loop.abort(*task);
+    });
   }
 
   void run(Scheduler& scheduler) override {
@@ -72,7 +86,7 @@ class Shutdown final : public Waiter {
     });
     std::vector<Ref<StateBase>> roots;
     for_each_abortable([&](Waiter& waiter, StateBase& product) {
-      if (waiter.suspension_point()) running_.emplace_back(&product);
+      if (product.is_marked || waiter.suspension_point()) running_.emplace_back(&product);
       if (product.is_marked) roots.emplace_back(&product);
     });
     realm.for_each_waiter([&](Waiter& waiter) {
@@ -110,6 +124,9 @@ class CompleteOnExit {
     auto slot = boost::asio::get_associated_cancellation_slot(handler);
     auto self = std::make_shared<CompleteOnExit>(std::move(handler));
     if (!slot.is_connected() || !loop.running_in_this_thread()) return self;
+    if constexpr (std::same_as<boost::asio::associated_executor_t<Handler>, LoopExecutor>) {
+      if (self->work_.running_in_this_thread()) loop_shutdown->abort_if_shielded(self->work_);
+    }
     slot.assign([weak = std::weak_ptr(self), home = loop.require(boost::asio::execution::blocking.never)](
                     boost::asio::cancellation_type /*type*/) {
       home.execute([weak] {

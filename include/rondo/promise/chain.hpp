@@ -30,8 +30,8 @@ class ChainLink final : public PooledState<ChainLink<task, In, Out, Step>, Out, 
       take_step(realm);
     }
     if constexpr (!std::is_trivially_destructible_v<Step>) {
-      const Unwindings::Scope unwinding(realm.unwindings,
-                                        this->is_rejected());  // for Tasks that it has captured
+      // For the Tasks that it has captured.
+      const Unwindings::Scope unwinding(realm.unwindings, this->is_rejected() || (task && this->is_let_go()));
       std::destroy_at(std::addressof(step_));
     }
     finish();

@@ -13,6 +13,10 @@ class Frame : public Waiter {
     return current<Realm>("a rondo coroutine").pool.allocate(padded(size));
   }
   RONDO_HOT static void operator delete(void* block, std::size_t size) noexcept {
+#ifdef RONDO_CALL_KEEPS_FRAME
+    if (block == Unwindings::failed_frame) [[unlikely]]
+      return free_failed(block, size);
+#endif
     BlockPool::deallocate(block, padded(size));
   }
 
@@ -170,6 +174,9 @@ class Frame : public Waiter {
 
   BOOST_NOINLINE static void unwind(Realm& realm, std::coroutine_handle<> handle) noexcept {
     const Unwindings::Scope unwinding(realm.unwindings);
+#ifdef RONDO_CALL_KEEPS_FRAME
+    realm.unwindings.note_failed(handle.address());
+#endif
     handle.destroy();
   }
 
@@ -214,6 +221,13 @@ class Frame : public Waiter {
     return (size + alignof(std::max_align_t) - 1) / alignof(std::max_align_t) * alignof(std::max_align_t);
 #endif
   }
+
+#ifdef RONDO_CALL_KEEPS_FRAME
+  RONDO_COLD static void free_failed(void* block, std::size_t size) noexcept {
+    home().unwindings.note_failed_frame_freed();
+    BlockPool::deallocate(block, padded(size));
+  }
+#endif
 
   BOOST_NOINLINE void queue_observed(Realm& realm) noexcept {
     realm.note_created(*this, where_);

@@ -126,7 +126,20 @@ struct Then {
     if (input.is_fulfilled()) {
       if_fulfilled(realm, input, output, where);
     } else {
+      unwind_skipped_handler(realm);
       if_rejected(realm, input, output, where);
+    }
+  }
+
+  // As an exception leaves a `try` block before its `catch` block runs. Without one, the link sees to it.
+  void unwind_skipped_handler(Realm& realm) noexcept {
+    if constexpr (!std::same_as<IfRejected, NoErrorHandler> && !std::is_trivially_destructible_v<IfFulfilled> &&
+                  std::is_move_constructible_v<IfFulfilled>) {
+      const Unwindings::Scope unwinding(realm.unwindings);
+      try {
+        [[maybe_unused]] const IfFulfilled skipped(std::move(if_fulfilled));
+      } catch (...) {  // NOLINT(bugprone-empty-catch): it is destroyed with the link
+      }
     }
   }
 

@@ -217,6 +217,7 @@ class StateBase {
 
   /// Destroys this state, and in a loop all that die with it, so that long chains use constant stack.
   BOOST_NOINLINE void bury() noexcept {
+    if (is_reachable_by_abort()) return;  // its waiter counts it again when an abort or teardown wakes it
     burial_link() = std::exchange(burial.dead, this);
     if (std::exchange(burial.is_under_way, true)) return;
     while (StateBase* state = burial.dead) {
@@ -241,6 +242,11 @@ class StateBase {
       if (const StateBase* state = waiter->awaited_as()) return state;
     }
     return nullptr;
+  }
+
+  bool is_reachable_by_abort() const noexcept {
+    const StateBase* const owner = flags.is_task ? consumer() : nullptr;
+    return owner && owner->flags.is_task && owner->is_pending();
   }
 
   StateBase*& burial_link() noexcept { return is_pending() ? next_pending : next_settled; }

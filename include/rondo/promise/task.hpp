@@ -23,6 +23,7 @@ class DiscardedShield final : public Waiter {
   DiscardedShield() noexcept : Waiter(nullptr) {}
 
   static void watch(Realm& realm, StateBase& task) noexcept {
+    if (!task.flags.shielded || !task.is_pending()) return;
     try {
       realm.watch(*realm.pool.create<DiscardedShield>(), task);
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it runs on while the loop does
@@ -37,6 +38,10 @@ class DiscardedShield final : public Waiter {
   bool holds_up_shutdown() const noexcept override { return true; }
 };
 
+RONDO_COLD inline void note_assigned(const StateBase& state) noexcept {
+  if (Realm* const realm = Realm::if_home_of(state)) realm->unwindings.note_assigned(state);
+}
+
 /// A Task's handle is being destroyed, while the Task runs or before anybody has consumed it.
 BOOST_NOINLINE inline void drop_task(StateBase& state) noexcept {
   const bool is_unwound = current_scheduler
@@ -48,7 +53,7 @@ BOOST_NOINLINE inline void drop_task(StateBase& state) noexcept {
   if (state.is_fulfilled() && state.refs > 1) state.drop_outcome();
   Realm* const realm = state.is_pending() ? Realm::if_home_of(state) : nullptr;
   if (!realm) return;
-  if (state.flags.shielded) DiscardedShield::watch(*realm, state);
+  DiscardedShield::watch(*realm, state);
   realm->aborted_code.note_discarded(state);
 }
 
@@ -72,6 +77,8 @@ class Task : public detail::Handle<true, T> {
   Task& operator=(Task&& other) noexcept {
     Task replaced(std::move(other));
     std::swap(this->state_, replaced.state_);
+    if (this->state_ && this->state_->was_made_while_unwinding) [[unlikely]]
+      detail::note_assigned(*this->state_);
     return *this;
   }
   RONDO_HOT ~Task() {
@@ -89,7 +96,8 @@ class Task : public detail::Handle<true, T> {
 
   /// Turns this into a Promise, at no cost in ticks. The Task is left empty.
   Promise<T> share() {
-    detail::check_consumable(this->state_.get(), "share()");
+    detail::Realm& realm = detail::check_consumable(this->state_.get(), "share()");
+    detail::DiscardedShield::watch(realm, *this->state_);
     this->state_->flags.is_task = false;
     this->state_->flags.taken = true;
     detail::disown(*this->state_);

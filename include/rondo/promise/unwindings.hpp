@@ -2,6 +2,12 @@
 
 #include <map>
 #include <rondo/promise/state_base.hpp>
+#include <vector>
+
+// From GCC 15 on, a frame that ends before its first suspension is destroyed only as the call returns.
+#if defined(BOOST_GCC) && __GNUC__ >= 15
+#define RONDO_CALL_KEEPS_FRAME
+#endif
 
 namespace rondo::detail {
 
@@ -12,17 +18,39 @@ class Unwindings {
   /// While one that `counts` exists, things are destroyed as if by an exception.
   class Scope {
    public:
-    explicit Scope(Unwindings& of, bool counts = true) noexcept : of_(of), outer_(of.scopes_) {
+    explicit Scope(Unwindings& of, bool counts = true) noexcept : of_(of), counts_(counts) {
       if (counts) ++of.scopes_;
     }
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
-    ~Scope() { of_.scopes_ = outer_; }
+    ~Scope() {
+      if (counts_) --of_.scopes_;
+    }
 
    private:
     Unwindings& of_;
-    int outer_;
+    bool counts_;
   };
+
+#ifdef RONDO_CALL_KEEPS_FRAME
+  /// The innermost frame that has failed and is yet to be freed. It counts as a `Scope`.
+  RONDO_VISIBLE static inline constinit thread_local void* failed_frame = nullptr;
+
+  void note_failed(void* frame) noexcept {
+    try {
+      outer_failed_frames_.push_back(failed_frame);
+      failed_frame = frame;
+      ++scopes_;
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a later failure still has its `Scope`
+    }
+  }
+
+  RONDO_COLD void note_failed_frame_freed() noexcept {
+    failed_frame = outer_failed_frames_.back();
+    outer_failed_frames_.pop_back();
+    --scopes_;
+  }
+#endif
 
   RONDO_HOT bool is_any_under_way() const noexcept { return (exceptions_in_flight() | scopes_) != 0; }
 
@@ -35,6 +63,9 @@ class Unwindings {
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): dropping it lets it go
     }
   }
+
+  /// `task` has been given an owner, which the unwinding that is under way may yet reach.
+  RONDO_COLD void note_assigned(const StateBase& task) noexcept { depth_of_new_.erase(&task); }
 
   bool has_one_begun_since(const StateBase& task) const noexcept {
     if (!task.was_made_while_unwinding) return is_any_under_way();
@@ -57,9 +88,12 @@ class Unwindings {
   int depth() const noexcept { return exceptions_in_flight() + scopes_; }
 
   int scopes_ = 0;
-  int depth_of_run_ = 0;                          // more than 0 if a destructor is running the loop
-  std::map<const StateBase*, int> depth_of_new_;  // the keys are only compared
+  int depth_of_run_ = std::uncaught_exceptions();  // more than 0 if a destructor is running the loop
+  std::map<const StateBase*, int> depth_of_new_;   // the keys are only compared
   Forget forget_{*this};
+#ifdef RONDO_CALL_KEEPS_FRAME
+  std::vector<void*> outer_failed_frames_;
+#endif
 };
 
 }  // namespace rondo::detail

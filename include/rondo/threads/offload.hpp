@@ -177,7 +177,7 @@ class OffloadState final : public PooledState<OffloadState<F, T>, T>, public Thr
     --loop.clock_holds;
     shared->work.reset();
     shared->locals.reset();
-    if (this->is_pending() && !loop.is_closed()) settle(loop);
+    if (!loop.is_closed()) settle(loop);
     shared->value.reset();
     shared->error = nullptr;
     hold_.reset();
@@ -186,7 +186,7 @@ class OffloadState final : public PooledState<OffloadState<F, T>, T>, public Thr
   void settle(Realm& realm) noexcept {
     const ContextScope scope(realm, context);
     if (was_dropped_ || this->flags.let_go) {
-      realm.pass_failure(*this, nullptr);
+      if (this->is_pending()) realm.pass_failure(*this, nullptr);
       return report_failed_clean_up(realm);
     }
     if (shared_->error) return realm.reject(*this, shared_->error, shared_->origin);

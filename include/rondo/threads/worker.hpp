@@ -48,11 +48,13 @@ class LoopThread final : public ThreadedWork {
     cancel();
   }
 
-  /// `run(loop)` is called on the thread. The Task gives its error, if any, once the loop has been destroyed.
+  /// `run(loop)` is called on the thread. The result, which no abort reaches, gives its error, if any, once the
+  /// loop has been destroyed.
   template <class Run>
-  Task<ErrorReport> start(LoopOptions options, Run run) {
+  Promise<ErrorReport> start(LoopOptions options, Run run) {
     auto exit = with_thread_safe_resolver<ErrorReport>();
-    if (helper_->loop->is_closed()) return std::move(exit.task);
+    if (helper_->loop->is_closed()) return exit.task.share();
+    exit_ = exit.resolver;
     auto loop = std::make_unique<EventLoop>(options);
     loop_ = loop->executor().core().shared_from_this();
     auto kept = std::make_shared<Run>(std::move(run));
@@ -68,11 +70,16 @@ class LoopThread final : public ThreadedWork {
       loop.reset();
     });
     helper_->loop->operations.threads.push_back(*this);
-    return shield(std::move(exit.task));
+    return exit.task.share();
   }
 
   void request_stop() noexcept override {
-    if (loop_ && !helper_->is_left_behind()) loop_->terminate();
+    if (!loop_) return;
+    if (!helper_->is_left_behind()) return loop_->terminate();
+    try {
+      if (exit_) exit_->resolve(ErrorReport());
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the resolver has failed the Promise
+    }
   }
 
   void cancel() noexcept override {
@@ -95,6 +102,7 @@ class LoopThread final : public ThreadedWork {
 
   std::shared_ptr<HelperThread> helper_;
   LoopCore::Pointer loop_;
+  std::optional<ThreadSafeResolver<ErrorReport>> exit_;  // for the child of a `fork`, which has no such thread
   std::thread thread_;
 };
 
@@ -143,8 +151,7 @@ class Worker {
       if (!failure.awaits.empty()) detail::Scheduler::print(failure, "a worker failed");
       std::rethrow_exception(failure.error);
     };
-    exit_ =
-        thread_->start(options.loop, std::move(run)).finally(after_its_messages).then(report, where).share();
+    exit_ = thread_->start(options.loop, std::move(run)).finally(after_its_messages).then(report, where);
   }
 
   Worker(Worker&&) noexcept = default;
