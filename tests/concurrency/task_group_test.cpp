@@ -200,6 +200,15 @@ RONDO_TEST_CASE(so_it_does_with_a_lock_that_a_running_call_or_member_has_reserve
   }
 }
 
+RONDO_TEST_CASE(a_shielded_one_makes_every_call_though_it_has_lost_a_race) {
+  int calls = 0;
+  const auto write = [&](int /*item*/) {
+    return ++calls, rondo::delay(1ms).finally([] { return rondo::delay(5ms); });
+  };
+  co_await rondo::race(rondo::shield(rondo::map_concurrent(std::array<int, 6>{}, 2, write)), rondo::delay(3ms));
+  expect(calls, 6);
+}
+
 RONDO_TEST_CASE(a_call_that_throws_at_once_ends_it_however_high_the_limit) {
   const auto refuse = [](int /*item*/) -> Task<> { throw std::invalid_argument("refused"); };
   expect(co_await outcome(rondo::map_concurrent(std::array{0, 1, 2}, SIZE_MAX, refuse)),

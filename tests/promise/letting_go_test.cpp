@@ -178,22 +178,26 @@ RONDO_TEST_CASE(a_failure_at_the_call_lets_go_of_nothing_that_comes_after_it) {
   expect(log.text, "unwound ran on");
 }
 
-RONDO_TEST_CASE(a_task_that_a_destructor_assigns_is_let_go_with_its_new_owner) {
-  for (const bool is_caught_first : {false, true}) {
-    Log log;
-    error_from([&] {
-      Task<> kept;
-      const auto fail = [&] {
-        const rondo::detail::ScopeExit guard([&] { kept = wait_for_abort(log, "unwound"); });
-        throw std::runtime_error("first");
-      };
-      if (is_caught_first) error_from(fail);
-      if (is_caught_first) throw std::runtime_error("second");
-      fail();
+RONDO_TEST_CASE(a_task_that_a_destructor_adds_to_a_scope_is_let_go_and_one_that_it_discards_is_not) {
+  Log log;
+  error_from([&] {
+    rondo::TaskScope scope;
+    const rondo::detail::ScopeExit guard([&] {
+      scope.add(wait_for_abort(log, "unwound"));
+      auto last = rondo::delay(1ms).then(log.later("written"));
+      last = rondo::with_timeout(std::move(last), 1s);
     });
-    expect(log.text, "unwound");
-  }
-  co_return;
+    throw std::runtime_error("in flight");
+  });
+  co_await rondo::delay(5ms);
+  expect(log.text, "unwound written");
+}
+
+RONDO_TEST_CASE(an_error_handler_runs_before_the_handler_beside_it_is_destroyed) {
+  Log log;
+  auto task = fail_after(1ms, "skips").then([witness = Witness(log, "destroyed")] {}, log.later("caught"));
+  co_await task;
+  expect(log.text, "caught destroyed");
 }
 
 RONDO_TEST_CASE(a_task_that_was_made_during_one_unwinding_is_let_go_by_a_later_one) {
@@ -495,20 +499,16 @@ RONDO_TEST_CASE(never_ends_only_by_an_abort) {
   expect(co_await rondo::race(rondo::never<int>(), after(1ms, 3)), 3);
 }
 
-RONDO_TEST_CASE(an_abort_runs_the_clean_up_of_a_chain_that_nothing_else_could_settle) {
-  const std::vector<Task<> (*)()> stuck{
-      rondo::never<>,
-      [] { return rondo::delay(1ms).then([] { return Promise<>([](auto /*resolve*/) {}); }); },
-  };
-  for (const auto start : stuck) {
-    Log log;
-    auto task = start().finally(log.later("cleaned")).catch_(log.later("caught"));
-    co_await rondo::delay(5ms);
-    task.abort();
-    co_await task.settled();
-    expect(log.text, "cleaned caught");
-    start().finally(log.later("at teardown"));
-  }
+RONDO_TEST_CASE(an_abort_runs_the_handlers_that_are_chained_to_never) {
+  Log log;
+  auto task = rondo::never().finally(log.later("cleaned")).catch_(log.later("caught"));
+  co_await rondo::delay(5ms);
+  task.abort();
+  co_await task.settled();
+  rondo::never().finally(log.later("at teardown"));
+  rondo::shield(rondo::never()).then([witness = Witness(log, "freed")] {});
+  rondo::never().then([witness = Witness(log, "too")] {}).share();
+  expect(log.text, "cleaned caught freed too");
 }
 
 BOOST_AUTO_TEST_CASE(a_handle_is_no_condition) {

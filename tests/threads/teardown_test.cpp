@@ -349,6 +349,12 @@ BOOST_AUTO_TEST_CASE(no_shield_makes_a_shutdown_wait_for_itself) {
       [] { return rondo::shield(shut_down()); },
       [] { return rondo::delay(1ms).finally(shut_down); },
       [] { return shut_down().finally(shut_down); },
+      [] { return rondo::shield(shut_down()).share(), rondo::never(); },
+      []() -> Task<> {
+        auto early = shut_down();
+        co_await rondo::shield(rondo::delay(5ms));
+        co_await rondo::shield(std::move(early));
+      },
   };
   for (const auto wait : waits) {
     Log log;
@@ -360,6 +366,24 @@ BOOST_AUTO_TEST_CASE(no_shield_makes_a_shutdown_wait_for_itself) {
     });
     expect(log.text, "unwound flushed");
   }
+}
+
+BOOST_AUTO_TEST_CASE(shutdown_waits_neither_for_a_workers_backlog_nor_for_a_promise_that_has_died) {
+  Log log;
+  std::optional<rondo::Worker<int>> worker;
+  const auto hold_resolver = [&](rondo::Resolve<> /*unused*/) -> Task<> {
+    co_await clean_up_slowly(log, "cleaned", 1ms);
+  };
+  rondo::run([&] {
+    worker.emplace([](auto& port) { port.post_message(1), port.post_message(2); });
+    worker->on_message([](int) { return rondo::never(); }, {.concurrency = 1});
+    auto pending = rondo::Promise<>::with_resolvers();
+    hold_resolver(std::move(pending.resolve));
+    rondo::shield(pending.promise);
+    rondo::set_timeout([&] { rondo::EventLoop::current().shutdown([&] { log("ended"); }); }, 50ms);
+    rondo::set_timeout([&] { log("stalled"), rondo::EventLoop::current().stop(); }, 10s);
+  });
+  expect(log.text, "cleaned ended");
 }
 
 BOOST_AUTO_TEST_CASE(shutdown_waits_for_shielded_clean_up_that_nobody_awaits) {

@@ -51,12 +51,13 @@ class Mapping {
             group.add(work(self, group));
         },
         where);
-    return chain<true, Results, Gather>(Frame::home(), *Access::state(working), where, self);
+    return chain<true, Results, Gather>(Frame::home(), *Access::state(working), where, self,
+                                        Access::state(working));
   }
 
  private:
   struct Gather {
-    explicit Gather(std::shared_ptr<Mapping> of) noexcept : mapping(std::move(of)) {}
+    Gather(std::shared_ptr<Mapping> of, StateBase* group) noexcept : mapping(std::move(of)), working(group) {}
 
     void operator()(Realm& realm, StateBase& workers, State<Results>& output, const Where& where) noexcept {
       if (workers.is_rejected() || !mapping->keeps_values_)
@@ -72,10 +73,12 @@ class Mapping {
 
     bool notice_unwanted() noexcept {
       mapping->drop_values();
+      if (working->flags.aborted) mapping->give_up_running_calls();
       return false;
     }
 
     std::shared_ptr<Mapping> mapping;
+    Ref<StateBase> working;
   };
 
   static Task<> work(std::shared_ptr<Mapping> self, const TaskGroup& group) {
@@ -86,6 +89,7 @@ class Mapping {
       if (has_finished) return;
       self->has_failed_ = true;
       self->drop_values();
+      self->give_up_running_calls();
     });
     while (self->next_ < self->items_.size()) {
       if (group.is_aborting() || self->has_failed_) co_await fail(abort_error());
@@ -116,9 +120,14 @@ class Mapping {
 
   // At once, since the clean-up of another call may need an item or a lock that is here.
   void drop_values() noexcept {
-    if (!std::exchange(keeps_values_, false)) return;
+    keeps_values_ = false;
     std::exchange(values_, {});
     std::exchange(reserving_, {});
+  }
+
+  // The worker of such a call may see it fail, so this is not for a shielded mapping, which has to go on.
+  void give_up_running_calls() noexcept {
+    if (std::exchange(has_given_up_, true)) return;
     for (StateBase* const call : running_) {
       if (call) Frame::home().mark_unwanted(*call);
     }
@@ -145,6 +154,7 @@ class Mapping {
   std::vector<StateBase*> running_;  // the call that each worker awaits
   std::size_t next_ = 0;
   bool has_failed_ = false;
+  bool has_given_up_ = false;
   bool keeps_values_ = true;
 };
 

@@ -75,7 +75,7 @@ class Completion {
     LoopCore& loop = executor_.core();
     auto state = loop.make<OperationState<T>>(loop, cancelling);
     state_ = Ref(state).leak();
-    Access::fill(task, make_handle<true>(std::move(state)));
+    task = make_handle<true>(std::move(state));
   }
 
   Completion(Completion&& other) noexcept

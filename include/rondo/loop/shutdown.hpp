@@ -10,8 +10,8 @@
 
 namespace rondo::detail {
 
-/// Aborts a loop's coroutines and chains of Tasks, waits until none is left, and stops the loop. A loop has
-/// one.
+/// Aborts a loop's coroutines and chains of Tasks, waits for the coroutines and all clean-up, and stops the
+/// loop. A loop has one.
 class Shutdown final : public Waiter {
  public:
   Shutdown() noexcept : Waiter(nullptr) {}
@@ -20,18 +20,19 @@ class Shutdown final : public Waiter {
   void start(LoopCore& loop, std::shared_ptr<void> done) {
     done_.push_back(std::move(done));
     if (done_.size() != 1) return;
+    loop_ = &loop;
     rounds_left_ = most_rounds;
     loop.queue_macrotask(*this);
   }
 
-  /// `operation` waits for the shutdown, which would wait for a shield round it. So that gives way.
-  void abort_if_shielded(const LoopExecutor& operation) {
+  /// Ends a Task of the loop's own that waits for the shutdown, which would wait for a shield round it.
+  void abort_own_wait(const LoopExecutor& operation) {
     LoopCore& loop = operation.core();
     internal_executor(loop).require(boost::asio::execution::blocking.never).execute([this, &loop, operation] {
-      if (rounds_left_ == most_rounds) return abort_if_shielded(operation);  // its awaiter is aborted first
+      if (rounds_left_ == most_rounds) return abort_own_wait(operation);  // its awaiter is aborted first
       const Ref<StateBase> task(loop.operations.task_of(operation.operation_id()));
       const auto is_shielded = [](const StateBase& state) { return state.flags.shielded; };
-      if (!task || !(is_shielded(*task) || task->is_awaited_by(is_shielded))) return;
+      if (!task || !(task->flags.is_task || is_shielded(*task) || task->is_awaited_by(is_shielded))) return;
       task->flags.shielded = false;
       loop.abort(*task);
     });
@@ -55,10 +56,17 @@ class Shutdown final : public Waiter {
     }
     goes_on = !running_.empty() || !loop.microtasks.empty();
     if (!running_.empty()) {
-      loop.watch(*this, *running_.back());
+      const Ref<StateBase> next = std::move(running_.back());  // held no longer, so that it can be abandoned
+      running_.pop_back();
+      loop.watch(*this, *next);
     } else if (goes_on) {
       loop.queue_macrotask(*this);
     }
+  }
+
+  void abandon() noexcept override {
+    unlink();
+    loop_->queue_microtask(*this);
   }
 
   void discard() noexcept override {
@@ -86,15 +94,16 @@ class Shutdown final : public Waiter {
     });
     std::vector<Ref<StateBase>> roots;
     for_each_abortable([&](Waiter& waiter, StateBase& product) {
-      if (product.is_marked || waiter.suspension_point()) running_.emplace_back(&product);
+      if (waiter.suspension_point()) running_.emplace_back(&product);
       if (product.is_marked) roots.emplace_back(&product);
     });
-    realm.for_each_waiter([&](Waiter& waiter) {
-      if (waiter.holds_up_shutdown()) running_.emplace_back(waiter.source);
-    });
     for (const auto& root : roots) realm.abort(*root);
+    realm.for_each_waiter([&](Waiter& waiter) {
+      if (StateBase* const clean_up = waiter.clean_up()) running_.emplace_back(clean_up);
+    });
   }
 
+  LoopCore* loop_ = nullptr;
   std::vector<Ref<StateBase>> running_;
   std::vector<std::shared_ptr<void>> done_;
   int rounds_left_ = 0;
@@ -125,7 +134,7 @@ class CompleteOnExit {
     auto self = std::make_shared<CompleteOnExit>(std::move(handler));
     if (!slot.is_connected() || !loop.running_in_this_thread()) return self;
     if constexpr (std::same_as<boost::asio::associated_executor_t<Handler>, LoopExecutor>) {
-      if (self->work_.running_in_this_thread()) loop_shutdown->abort_if_shielded(self->work_);
+      if (self->work_.running_in_this_thread()) loop_shutdown->abort_own_wait(self->work_);
     }
     slot.assign([weak = std::weak_ptr(self), home = loop.require(boost::asio::execution::blocking.never)](
                     boost::asio::cancellation_type /*type*/) {

@@ -46,6 +46,10 @@ class ChainLink final : public PooledState<ChainLink<task, In, Out, Step>, Out, 
 
   StateBase* product() noexcept override { return this; }
 
+  StateBase* clean_up() noexcept override {
+    return requires { Step::cleans_up; } && this->flags.aborted ? this : Waiter::clean_up();
+  }
+
   bool notice_unwanted() noexcept override {
     if constexpr (requires { step_.notice_unwanted(); }) {
       return is_linked() && !this->flags.resolved && step_.notice_unwanted();

@@ -66,12 +66,6 @@ struct Access {
     return std::move(handle.state_);
   }
 
-  /// Gives an empty handle its state, with none of the effects of assigning a Task.
-  template <Thenable H>
-  static void fill(H& empty, H from) noexcept {
-    empty.state_ = release(from);
-  }
-
   template <bool task, class T>
   static HandleOf<task, T> wrap(Ref<State<T>> state) noexcept {
     return HandleOf<task, T>(Access(), std::move(state));

@@ -126,12 +126,12 @@ struct Then {
     if (input.is_fulfilled()) {
       if_fulfilled(realm, input, output, where);
     } else {
-      unwind_skipped_handler(realm);
       if_rejected(realm, input, output, where);
+      unwind_skipped_handler(realm);
     }
   }
 
-  // As an exception leaves a `try` block before its `catch` block runs. Without one, the link sees to it.
+  // The link does so only if the output is rejected by then.
   void unwind_skipped_handler(Realm& realm) noexcept {
     if constexpr (!std::same_as<IfRejected, NoErrorHandler> && !std::is_trivially_destructible_v<IfFulfilled> &&
                   std::is_move_constructible_v<IfFulfilled>) {
@@ -169,6 +169,8 @@ struct Restore {
 
 template <bool from_task, class F>
 struct Finally : OnlyPassesValueOn {
+  static constexpr bool cleans_up = true;
+
   template <class G>
   Finally(std::in_place_t /*tag*/, G&& cleanup) : handler(std::forward<G>(cleanup)) {}
 

@@ -40,8 +40,8 @@ class Waiter : public Job {
   /// Nobody will get the product's value. True if so nobody will get the source's.
   virtual bool notice_unwanted() noexcept { return false; }
 
-  /// Whether a shutdown is to wait for its source.
-  virtual bool holds_up_shutdown() const noexcept { return false; }
+  /// The clean-up that it stands for, if any, for a shutdown to wait for.
+  inline virtual StateBase* clean_up() noexcept;
 
   /// Whether it only keeps the closure of its source's coroutine alive, and so goes before any other microtask.
   virtual bool is_keeper() const noexcept { return false; }
@@ -217,7 +217,6 @@ class StateBase {
 
   /// Destroys this state, and in a loop all that die with it, so that long chains use constant stack.
   BOOST_NOINLINE void bury() noexcept {
-    if (is_reachable_by_abort()) return;  // its waiter counts it again when an abort or teardown wakes it
     burial_link() = std::exchange(burial.dead, this);
     if (std::exchange(burial.is_under_way, true)) return;
     while (StateBase* state = burial.dead) {
@@ -242,11 +241,6 @@ class StateBase {
       if (const StateBase* state = waiter->awaited_as()) return state;
     }
     return nullptr;
-  }
-
-  bool is_reachable_by_abort() const noexcept {
-    const StateBase* const owner = flags.is_task ? consumer() : nullptr;
-    return owner && owner->flags.is_task && owner->is_pending();
   }
 
   StateBase*& burial_link() noexcept { return is_pending() ? next_pending : next_settled; }
@@ -295,6 +289,11 @@ inline StateBase* Waiter::unpark() noexcept {
   if (state) state->forget(*this);
   unlink();
   return state;
+}
+
+inline StateBase* Waiter::clean_up() noexcept {
+  const StateBase* const state = product();
+  return source && source->flags.shielded && state && state->flags.is_task ? source : nullptr;
 }
 
 inline bool Waiter::is_let_go() noexcept {

@@ -35,12 +35,26 @@ class DiscardedShield final : public Waiter {
     take_source();
     BlockPool::destroy(this);
   }
-  bool holds_up_shutdown() const noexcept override { return true; }
+  StateBase* clean_up() noexcept override { return source; }
 };
 
-RONDO_COLD inline void note_assigned(const StateBase& state) noexcept {
-  if (Realm* const realm = Realm::if_home_of(state)) realm->unwindings.note_assigned(state);
-}
+/// Nothing is to settle it, so nothing holds it. Yet an abort may come through its waiter, and has to find it.
+template <class T>
+class NeverState final : public State<T> {
+ public:
+  explicit NeverState(std::uint32_t pending_key) noexcept : State<T>(pending_key, true) {}
+
+ private:
+  // If it stays, the waiter counts it again when an abort or teardown wakes that.
+  void on_unreferenced() noexcept override {
+    const bool is_awaited = this->is_pending() && this->last_waiter;
+    if (!is_awaited || !can_be_aborted(this) || !can_be_aborted(this->last_waiter->awaited_as())) this->bury();
+  }
+  static bool can_be_aborted(const StateBase* state) noexcept {
+    return state && state->flags.is_task && !state->flags.shielded;
+  }
+  void dispose() noexcept override { BlockPool::destroy(this); }
+};
 
 /// A Task's handle is being destroyed, while the Task runs or before anybody has consumed it.
 BOOST_NOINLINE inline void drop_task(StateBase& state) noexcept {
@@ -77,8 +91,6 @@ class Task : public detail::Handle<true, T> {
   Task& operator=(Task&& other) noexcept {
     Task replaced(std::move(other));
     std::swap(this->state_, replaced.state_);
-    if (this->state_ && this->state_->was_made_while_unwinding) [[unlikely]]
-      detail::note_assigned(*this->state_);
     return *this;
   }
   RONDO_HOT ~Task() {
@@ -163,7 +175,7 @@ auto adopt(H&& handle) {
 template <TaskValue T = void>
 [[nodiscard]] Task<T> never() {
   auto& realm = detail::current<detail::Realm>("never()");
-  return detail::make_handle<true>(realm.make<detail::BareState<T>>(realm.pending_key, true));
+  return detail::make_handle<true>(realm.make<detail::NeverState<T>>(realm.pending_key));
 }
 
 /// Keeps aborts away from a task, and lets an aborted coroutine await it: the way to clean up.

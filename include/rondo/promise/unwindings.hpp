@@ -64,9 +64,6 @@ class Unwindings {
     }
   }
 
-  /// `task` has been given an owner, which the unwinding that is under way may yet reach.
-  RONDO_COLD void note_assigned(const StateBase& task) noexcept { depth_of_new_.erase(&task); }
-
   bool has_one_begun_since(const StateBase& task) const noexcept {
     if (!task.was_made_while_unwinding) return is_any_under_way();
     const auto found = depth_of_new_.find(&task);
@@ -88,8 +85,8 @@ class Unwindings {
   int depth() const noexcept { return exceptions_in_flight() + scopes_; }
 
   int scopes_ = 0;
-  int depth_of_run_ = std::uncaught_exceptions();  // more than 0 if a destructor is running the loop
-  std::map<const StateBase*, int> depth_of_new_;   // the keys are only compared
+  int depth_of_run_ = 0;                          // more than 0 if a destructor is running the loop
+  std::map<const StateBase*, int> depth_of_new_;  // the keys are only compared
   Forget forget_{*this};
 #ifdef RONDO_CALL_KEEPS_FRAME
   std::vector<void*> outer_failed_frames_;
