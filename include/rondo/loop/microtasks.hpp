@@ -18,10 +18,14 @@ class CallbackJob final : public Job {
   template <class G>
   CallbackJob(Context* inherited, G&& callback) : Job(inherited), callback_(std::forward<G>(callback)) {}
 
-  /// Whether this type's place is `where`. The first call decides it.
-  RONDO_HOT static bool is_from(Where where) noexcept {
-    const Where usual = place.load(std::memory_order_relaxed);
-    return is_same(usual, where) || settle_place(where);
+  RONDO_HOT static bool has_place(Where where) noexcept {
+    return is_same(place.load(std::memory_order_relaxed), where);
+  }
+
+  /// Makes `where` this type's place, unless it has one.
+  static bool take_place(Where where) noexcept {
+    Where none;
+    return where.line() != 0 && place.load().line() == 0 && place.compare_exchange_strong(none, where);
   }
 
   void run(Scheduler& scheduler) override {
@@ -42,11 +46,6 @@ class CallbackJob final : public Job {
     return std::memcmp(std::bit_cast<Bytes>(a).data(), std::bit_cast<Bytes>(b).data(), sizeof(Where)) == 0;
   }
 
-  BOOST_NOINLINE static bool settle_place(Where where) noexcept {
-    Where none;
-    return where.line() != 0 && place.load().line() == 0 && place.compare_exchange_strong(none, where);
-  }
-
   [[no_unique_address]] F callback_;
 };
 
@@ -55,7 +54,8 @@ class JobFromElsewhere final : public Job {
  public:
   JobFromElsewhere(Job& job, Where where) noexcept : Job(job.context.get()), job_(job), where_(where) {}
 
-  BOOST_NOINLINE static Job& wrap(Scheduler& loop, Job& job, Where where) {
+  BOOST_NOINLINE static Job& wrap(Scheduler& loop, Job& job, Where where, bool (*take_place)(Where)) {
+    if (take_place(where)) return job;
     try {
       return *loop.pool.create<JobFromElsewhere>(job, where);
     } catch (...) {
@@ -81,10 +81,9 @@ class JobFromElsewhere final : public Job {
 template <class F>
 RONDO_HOT Job& make_job(Scheduler& loop, F&& callback, Where where) {
   using Plain = CallbackJob<std::decay_t<F>>;
-  const bool is_from_usual_place = Plain::is_from(where);
   Job* job = loop.pool.create<Plain>(loop.context, std::forward<F>(callback));
-  if (!is_from_usual_place) [[unlikely]]
-    job = &JobFromElsewhere::wrap(loop, *job, where);
+  if (!Plain::has_place(where)) [[unlikely]]
+    job = &JobFromElsewhere::wrap(loop, *job, where, Plain::take_place);
   loop.note_created(*job, where);
   return *job;
 }

@@ -20,7 +20,7 @@ class CoroutineBase : public AwaitingFrame {
       return finish_without_value();
     home().fulfil(*state_);
     state_->release();
-    return {.has_failed = false};
+    return {.failed = nullptr};
   }
 
   RONDO_COLD void unhandled_exception(Where where = Where::current()) noexcept {
@@ -58,7 +58,7 @@ class CoroutineBase : public AwaitingFrame {
       home().reject_with_caught(*state);
     }
     if (state->is_pending()) home().queue_microtask(*state->producer);  // an adoption
-    return {.has_failed = state->is_rejected()};
+    return {.failed = state->is_rejected() ? this : nullptr};
   }
 };
 

@@ -172,21 +172,21 @@ class Frame : public Waiter {
     std::rethrow_exception(abort_error());
   }
 
-  BOOST_NOINLINE static void unwind(Realm& realm, std::coroutine_handle<> handle) noexcept {
+  BOOST_NOINLINE void unwind(Realm& realm, std::coroutine_handle<> handle) const noexcept {
     const Unwindings::Scope unwinding(realm.unwindings);
 #ifdef RONDO_CALL_KEEPS_FRAME
-    realm.unwindings.note_failed(handle.address());
+    if (!takes_shortcuts_) realm.unwindings.note_failed(handle.address());  // or it has suspended
 #endif
     handle.destroy();
   }
 
   /// The final await. Parameters outlive the body's exception, which has to let go of their Tasks too.
   struct End {
-    bool await_ready() const noexcept { return !has_failed; }
-    static void await_suspend(std::coroutine_handle<> self) noexcept { unwind(home(), self); }
+    bool await_ready() const noexcept { return !failed; }
+    void await_suspend(std::coroutine_handle<> self) const noexcept { failed->unwind(home(), self); }
     static void await_resume() noexcept {}
 
-    bool has_failed;
+    const Frame* failed;  // null if it has not
   };
 
   StateBase* state_ = nullptr;

@@ -64,7 +64,7 @@ class GeneratorFrame final : public AwaitingFrame, private Resumable {
   void unhandled_exception(Where where = Where::current()) noexcept { failure_ = current_failure(where); }
 
   End final_suspend() noexcept {
-    const End end{.has_failed = static_cast<bool>(failure_)};
+    const End end{.failed = failure_ ? this : nullptr};
     core().on_finished(home(), std::move(failure_));
     return end;
   }
