@@ -26,16 +26,18 @@ class Shutdown final : public Waiter {
   }
 
   /// Ends a Task of the loop's own that waits for the shutdown, which would wait for a shield round it.
-  void abort_own_wait(const LoopExecutor& operation) {
+  void abort_own_wait(const std::same_as<LoopExecutor> auto& operation) {
     LoopCore& loop = operation.core();
-    internal_executor(loop).require(boost::asio::execution::blocking.never).execute([this, &loop, operation] {
-      if (rounds_left_ == most_rounds) return abort_own_wait(operation);  // its awaiter is aborted first
-      const Ref<StateBase> task(loop.operations.task_of(operation.operation_id()));
-      const auto is_shielded = [](const StateBase& state) { return state.flags.shielded; };
-      if (!task || !(task->flags.is_task || is_shielded(*task) || task->is_awaited_by(is_shielded))) return;
-      task->flags.shielded = false;
-      loop.abort(*task);
-    });
+    internal_executor(operation.core())
+        .require(boost::asio::execution::blocking.never)
+        .execute([this, &loop, operation] {
+          if (rounds_left_ == most_rounds) return abort_own_wait(operation);  // its awaiter is aborted first
+          const Ref<StateBase> task(loop.operations.task_of(operation.operation_id()));
+          const auto is_shielded = [](const StateBase& state) { return state.flags.shielded; };
+          if (!task || !(task->flags.is_task || is_shielded(*task) || task->is_awaited_by(is_shielded))) return;
+          task->flags.shielded = false;
+          loop.abort(*task);
+        });
   }
 
   void run(Scheduler& scheduler) override {

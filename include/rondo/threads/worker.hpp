@@ -16,6 +16,7 @@ struct WorkerOptions {
 namespace detail {
 
 /// What a worker's coroutines may borrow, so that its loop destroys it after them. The worker has then exited.
+template <class Report>
 struct WorkerScript {
   WorkerScript() = default;
   WorkerScript(const WorkerScript&) = delete;
@@ -29,13 +30,15 @@ struct WorkerScript {
   }
 
   std::shared_ptr<void> script;
-  ErrorReport failure;
-  std::optional<ThreadSafeResolver<ErrorReport>> exit;
+  Report failure;
+  std::optional<ThreadSafeResolver<Report>> exit;
 };
 
-RONDO_VISIBLE inline constinit LoopLocal<WorkerScript> worker_script;
+template <class Report>
+RONDO_VISIBLE inline constinit LoopLocal<WorkerScript<Report>> worker_script{};
 
-/// A thread that runs one loop.
+/// A thread that runs one loop. It is a template so that a program with no worker need not compile it.
+template <class Report = ErrorReport>
 class LoopThread final : public ThreadedWork {
  public:
   explicit LoopThread(Where where)
@@ -51,15 +54,15 @@ class LoopThread final : public ThreadedWork {
   /// `run(loop)` is called on the thread. The result, which no abort reaches, gives its error, if any, once the
   /// loop has been destroyed.
   template <class Run>
-  Promise<ErrorReport> start(LoopOptions options, Run run) {
-    auto exit = with_thread_safe_resolver<ErrorReport>();
+  Promise<Report> start(LoopOptions options, Run run) {
+    auto exit = with_thread_safe_resolver<Report>();
     if (helper_->loop->is_closed()) return exit.task.share();
     exit_ = exit.resolver;
     auto loop = std::make_unique<EventLoop>(options);
     loop_ = loop->executor().core().shared_from_this();
     auto kept = std::make_shared<Run>(std::move(run));
     Run& script = *kept;
-    ErrorReport& failure = hand_over(std::move(kept), exit.resolver);
+    Report& failure = hand_over(std::move(kept));
     thread_ = std::thread([helper = helper_, loop = std::move(loop), &script, &failure]() mutable {
       const HelperThread::Working working(*helper);
       try {
@@ -77,7 +80,7 @@ class LoopThread final : public ThreadedWork {
     if (!loop_) return;
     if (!helper_->is_left_behind()) return loop_->terminate();
     try {
-      if (exit_) exit_->resolve(ErrorReport());
+      if (exit_) exit_->resolve(Report());
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the resolver has failed the Promise
     }
   }
@@ -93,16 +96,17 @@ class LoopThread final : public ThreadedWork {
 
  private:
   // Returns where the loop keeps the report of the error that ends it.
-  ErrorReport& hand_over(std::shared_ptr<void> script, const ThreadSafeResolver<ErrorReport>& exit) {
+  Report& hand_over(std::shared_ptr<void> script) {
     const LoopCore::Scope scope(*loop_);
-    worker_script->script = std::move(script);
-    worker_script->exit = exit;
-    return *(loop_->fatal_report = &worker_script->failure);
+    WorkerScript<Report>& kept = *worker_script<Report>;
+    kept.script = std::move(script);
+    kept.exit = exit_;
+    return *(loop_->fatal_report = &kept.failure);
   }
 
   std::shared_ptr<HelperThread> helper_;
   LoopCore::Pointer loop_;
-  std::optional<ThreadSafeResolver<ErrorReport>> exit_;  // for the child of a `fork`, which has no such thread
+  std::optional<ThreadSafeResolver<Report>> exit_;  // for the child of a `fork`, which has no such thread
   std::thread thread_;
 };
 
@@ -123,6 +127,8 @@ inline Promise<> after_queued_tasks() {
 /// Thread safety: only the loop that made it may use it.
 template <std::move_constructible In, std::move_constructible Out = In>
 class Worker {
+  using Thread = detail::LoopThread<>;
+
  public:
   /// The worker's end of the channel.
   using Port = MessagePort<Out, In>;
@@ -130,7 +136,7 @@ class Worker {
   /// Runs `script(port)`, which may be a coroutine, on a new thread. The port lasts until the worker exits.
   template <Callback<Port&> Script>
   explicit Worker(Script&& script, WorkerOptions options = {}, detail::Where where = detail::Where::current())
-      : thread_(std::make_unique<detail::LoopThread>(where)) {
+      : thread_(std::make_unique<Thread>(where)) {
     MessageChannel<In, Out> channel(options.capacity);
     port_ = std::move(channel.port1);
     auto run = [script = std::forward<Script>(script), port = std::move(channel.port2),
@@ -212,7 +218,7 @@ class Worker {
   std::shared_ptr<detail::ErrorHook> error_listener_ = std::make_shared<detail::ErrorHook>();
   MessagePort<In, Out> port_;
   Promise<> exit_;
-  std::unique_ptr<detail::LoopThread> thread_;  // last, so the worker is gone before its port is closed
+  std::unique_ptr<Thread> thread_;  // last, so the worker is gone before its port is closed
 };
 
 }  // namespace rondo
