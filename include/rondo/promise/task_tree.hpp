@@ -56,6 +56,8 @@ class TaskTree {
     return a->waiter->teardown_rank() < b->waiter->teardown_rank();
   }
 
+  static bool is_younger(const Wait* a, const Wait* b) noexcept { return is_older(b, a); }
+
   /// The coroutines, not yet listed, that are to settle `states`, directly or through chains and combinators.
   Coroutines coroutines_behind(States states) {
     Coroutines found;
@@ -72,7 +74,7 @@ class TaskTree {
         }
       }
     }
-    std::sort(found.rbegin(), found.rend(), is_older);
+    std::sort(found.begin(), found.end(), is_younger);
     return found;
   }
 
