@@ -375,6 +375,53 @@ BOOST_AUTO_TEST_CASE(its_error_goes_to_the_listener_or_else_rejects) {
   });
 }
 
+BOOST_AUTO_TEST_CASE(its_error_listener_is_called_before_a_receive_or_a_post_finds_that_it_has_gone) {
+  const auto failing = [](Worker::Port& port) {
+    port.post_message("last");
+    throw std::runtime_error("inside");
+  };
+  rondo::run([&]() -> Task<> {
+    for (int round = 0; round < 100; ++round) {
+      Log log;
+      Worker worker(failing, {.capacity = 1});
+      worker.on_error([&](const std::exception_ptr& error) { log(describe(error)); });
+      if (round % 2 == 0) {
+        expect(co_await outcome(worker.receive()), "last");
+        expect(co_await outcome(worker.receive()), "nullopt");
+      } else {
+        for (bool is_open = true; is_open;) is_open = co_await outcome(worker.post_message(1)) == "done";
+      }
+      expect(log.text, "std::runtime_error: inside");
+    }
+  });
+}
+
+BOOST_AUTO_TEST_CASE(with_no_listener_its_exit_can_be_awaited_after_its_last_message) {
+  rondo::run([&]() -> Task<> {
+    for (int round = 0; round < 100; ++round) {
+      Worker worker([](Worker::Port&) { throw std::runtime_error("inside"); });
+      expect(co_await outcome(worker.receive()), "nullopt");
+      expect(co_await outcome(worker.exited()), "std::runtime_error: inside");
+    }
+  });
+}
+
+BOOST_AUTO_TEST_CASE(an_error_that_comes_too_late_for_its_listener_is_reported_and_the_loop_goes_on) {
+  Log log;
+  const auto script = [&] {
+    std::promise<void> failing;
+    Worker worker([&](Worker::Port&) {
+      failing.set_value();
+      throw std::runtime_error("inside");
+    });
+    worker.on_error([&](const rondo::ErrorReport& /*report*/) { log("heard"); });
+    failing.get_future().wait();
+    return worker.exited().then(log.later("exited"));
+  };
+  expect_in(stderr_of([&] { rondo::run(script); }), "std::runtime_error: inside");
+  expect(log.text, "exited");
+}
+
 BOOST_AUTO_TEST_CASE(terminating_or_destroying_it_or_its_owners_loop_destroys_its_coroutines) {
   for (int way = 0; way < 30; ++way) {
     const auto token = std::make_shared<int>();

@@ -15,6 +15,8 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
       : junction_(std::move(junction)), side_(side), out_(out), in_(in) {}
 
   HeldCalls held;
+  /// Whether this is the end of a `Worker` that was given an `on_error`.
+  bool hears_of_failure = false;
 
   /// Ties the port to the current loop, or checks that it is.
   RONDO_HOT LoopCore& enter(const char* caller) {
@@ -89,6 +91,13 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
     input_waits_.wake_all();
   }
 
+  /// The worker at the other end has failed. Its thread calls this.
+  void note_failure_on_its_way() noexcept { is_failure_on_its_way_ = true; }
+
+  void note_failure_delivered() {
+    if (is_failure_on_its_way_.exchange(false) && home_) sync_with_peer();
+  }
+
   void listen(Ref<MessageListener> listener) {
     if (inbox_) misuse("a port takes either on_message() or receive(), not both");
     if (has_ended_) return;
@@ -143,8 +152,10 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
     if (home_->is_closed()) return;
     std::unique_lock lock(junction_->mutex);
     if (self().is_closed) return;
-    const bool is_peer_closed = peer().is_closed;
-    is_peer_done_ = peer().is_done_sending;
+    // Who receives or posts would drop the Worker on seeing the end, and its `on_error` with it.
+    const bool sees_end = listener_ || !hears_of_failure || !is_failure_on_its_way_;
+    const bool is_peer_closed = sees_end && peer().is_closed;
+    is_peer_done_ = is_peer_done_ || (sees_end && peer().is_done_sending);
     is_peer_remote_ = !is_peer_closed && !(peer().loop && peer().loop->running_in_this_thread());
     const std::size_t admitted = admit_senders();
     const bool finishes = refuses_messages_ && senders_.empty() && !std::exchange(self().is_done_sending, true);
@@ -327,6 +338,7 @@ class alignas(64) PortCore final : public Counted, public PortEnd, public Operat
   Ref<Context> close_context_;
   Where close_place_;
   std::optional<Channel<In>> inbox_;  // brings the line of receivers, and takes back what they do not keep
+  std::atomic<bool> is_failure_on_its_way_ = false;
   bool awaits_delivery_ = true;
   bool refuses_messages_ = false;
   bool is_peer_done_ = false;  // these two are as of the last sync

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rondo/loop/event_loop.hpp>
+#include <rondo/loop/hooks.hpp>
 #include <rondo/threads/message_channel.hpp>
 #include <rondo/threads/thread_safe_resolver.hpp>
 #include <thread>
@@ -8,7 +9,7 @@
 namespace rondo {
 
 struct WorkerOptions {
-  LoopOptions loop;
+  LoopOptions loop = {};
   /// How many messages may be on their way in each direction before senders wait.
   std::size_t capacity = default_message_capacity;
 };
@@ -140,24 +141,33 @@ class Worker {
     MessageChannel<In, Out> channel(options.capacity);
     port_ = std::move(channel.port1);
     auto run = [script = std::forward<Script>(script), port = std::move(channel.port2),
-                where](EventLoop& loop) mutable {
-      if constexpr (Thenable<detail::ResultOf<Script, Port&>>) {
-        loop.run([&] { return script(port).then([] {}); }, where);
-      } else {
-        loop.run([&] { script(port); }, where);
+                owners_end = port_.core_.get(), where](EventLoop& loop) mutable {
+      try {
+        if constexpr (Thenable<detail::ResultOf<Script, Port&>>) {
+          loop.run([&] { return script(port).then([] {}); }, where);
+        } else {
+          loop.run([&] { script(port); }, where);
+        }
+      } catch (...) {
+        owners_end->note_failure_on_its_way();
+        throw;
       }
     };
     const auto after_its_messages = [port = port_.core_] {
       return detail::after_queued_tasks().then([port] { return port->delivered(); });
     };
-    const auto report = [weak = std::weak_ptr(error_listener_)](const ErrorReport& failure) {
+    const auto report = [weak = std::weak_ptr(error_listener_),
+                         port = port_.core_](const ErrorReport& failure) {
       if (!failure.error) return;
       const auto listener = weak.lock();  // it goes with the Worker, as what it captures may
       if (listener && *listener) return detail::ErrorHook{*listener}(failure);
+      if (port->hears_of_failure) return report_error(failure);
       if (!failure.awaits.empty()) detail::Scheduler::print(failure, "a worker failed");
       std::rethrow_exception(failure.error);
     };
-    exit_ = thread_->start(options.loop, std::move(run)).finally(after_its_messages).then(report, where);
+    const auto exit = thread_->start(options.loop, std::move(run)).finally(after_its_messages);
+    exit_ = exit.then(report, where);
+    exit.settled().then([port = port_.core_] { port->note_failure_delivered(); });
   }
 
   Worker(Worker&&) noexcept = default;
@@ -200,6 +210,7 @@ class Worker {
   void on_error(F&& listener) {
     if (!error_listener_) detail::misuse("on_error() was used on a Worker that was moved from");
     *error_listener_ = detail::SharedCallable<std::decay_t<F>>(std::forward<F>(listener));
+    port_.core_->hears_of_failure = true;
   }
 
   /// Settles when the worker's loop has been destroyed, and `on_message` has had its messages.
