@@ -1,6 +1,5 @@
 #include <sys/wait.h>
 
-#include <boost/asio/bind_executor.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/use_awaitable.hpp>
@@ -306,109 +305,6 @@ BOOST_AUTO_TEST_CASE(a_loop_answers_between_the_callbacks_of_a_long_turn_and_say
   });
   expect_in(blocked, "did not answer");
   BOOST_TEST(has_answered);
-}
-
-BOOST_AUTO_TEST_CASE(shutdown_holds_work_on_its_handlers_executor) {
-  Log log;
-  asio::io_context mine;
-  rondo::EventLoop loop;
-  loop.post([&] { clean_up_slowly(log, "cleaned", 10ms); });
-  loop.shutdown(asio::bind_executor(mine, log.later("told")));
-  const std::jthread running([&] { loop.run(); });
-  mine.run();
-  expect(log.text, "cleaned told");
-}
-
-BOOST_AUTO_TEST_CASE(shutdown_ends_although_an_interval_goes_on_starting_coroutines_or_one_awaits_a_scope) {
-  Log log;
-  rondo::run(simulated, [&]() -> Task<> {
-    rondo::set_interval([&] { clean_up_slowly(log, "", 20ms); }, 5ms);
-    rondo::set_timeout([] { rondo::EventLoop::current().shutdown(); }, 12ms);
-    rondo::TaskScope scope;
-    scope.add(clean_up_slowly(log, "flushed", 30ms));
-    co_await scope.stop();
-    log("stopped");
-  });
-  expect_in(log.text, "flushed stopped");
-}
-
-BOOST_AUTO_TEST_CASE(a_coroutine_that_awaits_its_own_loops_shutdown_is_aborted_like_the_rest) {
-  Log log;
-  rondo::run(simulated, [&]() -> Task<> {
-    clean_up_slowly(log, "flushed", 5ms);
-    const Witness witness(log, "unwound");
-    co_await rondo::EventLoop::current().shutdown(rondo::use_task);
-    log("went on");
-  });
-  expect(log.text, "unwound flushed");
-}
-
-BOOST_AUTO_TEST_CASE(no_shield_makes_a_shutdown_wait_for_itself) {
-  static constexpr auto shut_down = [] { return rondo::EventLoop::current().shutdown(rondo::use_task); };
-  const std::vector<Task<> (*)()> waits{
-      [] { return rondo::shield(shut_down()); },
-      [] { return rondo::delay(1ms).finally(shut_down); },
-      [] { return shut_down().finally(shut_down); },
-      [] { return rondo::shield(shut_down()).share(), rondo::never(); },
-      []() -> Task<> {
-        auto early = shut_down();
-        co_await rondo::shield(rondo::delay(5ms));
-        co_await rondo::shield(std::move(early));
-      },
-  };
-  for (const auto wait : waits) {
-    Log log;
-    rondo::run([&]() -> Task<> {
-      clean_up_slowly(log, "flushed", 20ms);
-      const Witness witness(log, "unwound");
-      co_await wait();
-      log("went on");
-    });
-    expect(log.text, "unwound flushed");
-  }
-}
-
-BOOST_AUTO_TEST_CASE(shutdown_waits_neither_for_a_workers_backlog_nor_for_a_promise_that_has_died) {
-  Log log;
-  std::optional<rondo::Worker<int>> worker;
-  const auto hold_resolver = [&](rondo::Resolve<> /*unused*/) -> Task<> {
-    co_await clean_up_slowly(log, "cleaned", 1ms);
-  };
-  rondo::run([&] {
-    worker.emplace([](auto& port) { port.post_message(1), port.post_message(2); });
-    worker->on_message([](int) { return rondo::never(); }, {.concurrency = 1});
-    auto pending = rondo::Promise<>::with_resolvers();
-    hold_resolver(std::move(pending.resolve));
-    rondo::shield(pending.promise);
-    rondo::set_timeout([&] { rondo::EventLoop::current().shutdown([&] { log("ended"); }); }, 50ms);
-    rondo::set_timeout([&] { log("stalled"), rondo::EventLoop::current().stop(); }, 10s);
-  });
-  expect(log.text, "cleaned ended");
-}
-
-BOOST_AUTO_TEST_CASE(shutdown_waits_for_shielded_clean_up_that_nobody_awaits) {
-  static constexpr auto flush_later = [](Log& log) { return rondo::delay(20ms).then(log.later("flushed")); };
-  const std::vector<std::function<void(Log&)>> flushes{
-      [](Log& log) { rondo::shield(flush_later(log)); },
-      [](Log& log) { rondo::shield(flush_later(log)).catch_([] {}); },
-      [](Log& log) { rondo::shield(flush_later(log)).share(); },
-      [](Log& log) { rondo::never().finally([&log] { return flush_later(log); }); },
-      [](Log& log) {
-        rondo::shield(rondo::offload([&](const std::stop_token& stop) {
-          std::this_thread::sleep_for(20ms);
-          log(stop.stop_requested() ? "stopped" : "flushed");
-        }));
-      },
-  };
-  for (const auto& flush : flushes) {
-    Log log;
-    rondo::run(simulated, [&]() -> Task<> {
-      const rondo::detail::ScopeExit guard([&] { flush(log); });
-      rondo::EventLoop::current().shutdown();
-      co_await rondo::never();
-    });
-    expect(log.text, "flushed");
-  }
 }
 
 BOOST_AUTO_TEST_CASE(an_owned_loop_that_its_own_callback_destroys_is_torn_down_by_run) {

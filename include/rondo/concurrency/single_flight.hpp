@@ -98,7 +98,10 @@ class SingleFlight {
     if (is_first) shared->flights.emplace(key, flight);
     const Caller caller{*flight};
     Task<V> result = flight->callers->wait();
-    if (is_first) flight->loading = fly(flight);
+    if (is_first) {
+      flight->loading = fly(flight);
+      shield(flight->loading.settled());  // so that a shutdown reaches it only through its callers
+    }
     co_return co_await result;
   }
 

@@ -92,6 +92,9 @@ class StateBase {
   bool is_fulfilled() const noexcept { return (key & static_cast<std::uint32_t>(Status::fulfilled)) != 0; }
   bool is_rejected() const noexcept { return (key & static_cast<std::uint32_t>(Status::rejected)) != 0; }
 
+  /// Whether this pending state is a Task, or was one until `share()`.
+  bool began_as_task() const noexcept { return flags.is_task || flags.taken; }
+
   /// Whether the coroutine or handler that is to settle it is on the stack.
   bool is_being_produced() const noexcept {
     return is_pending() && !flags.counts_resolvers && producer && !producer->is_linked();
@@ -293,7 +296,7 @@ inline StateBase* Waiter::unpark() noexcept {
 
 inline StateBase* Waiter::clean_up() noexcept {
   const StateBase* const state = product();
-  return source && source->flags.shielded && state && state->flags.is_task ? source : nullptr;
+  return source && source->flags.shielded && state && state->began_as_task() ? source : nullptr;
 }
 
 inline bool Waiter::is_let_go() noexcept {
