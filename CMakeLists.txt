@@ -1,9 +1,13 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 
 file(STRINGS include/rondo/version.hpp rondo_version REGEX "^#define RONDO_VERSION_")
 list(TRANSFORM rondo_version REPLACE "^.* " "")
 list(JOIN rondo_version "." rondo_version)
 project(rondo VERSION ${rondo_version} DESCRIPTION "JavaScript's event loop for C++20, on Boost.Asio" LANGUAGES CXX)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "rondo needs GCC 16 or later, and ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}.")
+endif()
 
 find_package(Threads REQUIRED)
 if(NOT TARGET Boost::headers)

@@ -2,6 +2,7 @@
 // operation keeps growing is a fault. usage: scaling [PART_OF_A_NAME]
 #include <algorithm>
 #include <boost/asio/post.hpp>
+#include <print>
 #include <random>
 #include <rondo/browser.hpp>
 
@@ -188,7 +189,7 @@ Task<> print_time(const Feature& feature, Size n) {
   const Size rounds = std::max<Size>(1, fewest_operations / n);
   const double start = bench::now_ns(CLOCK_PROCESS_CPUTIME_ID);
   for (Size round = 0; round < rounds; ++round) co_await feature.run(n);
-  std::printf(" %.0f |", (bench::now_ns(CLOCK_PROCESS_CPUTIME_ID) - start) / static_cast<double>(rounds * n));
+  std::print(" {:.0f} |", (bench::now_ns(CLOCK_PROCESS_CPUTIME_ID) - start) / static_cast<double>(rounds * n));
   std::fflush(stdout);
 }
 
@@ -215,7 +216,7 @@ int main(int argc, char** argv) {
   std::puts("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
   for (const Feature& feature : features) {
     if (argc > 1 && std::string_view(feature.name).find(argv[1]) == std::string_view::npos) continue;
-    std::printf("| %s |", feature.name);
+    std::print("| {} |", feature.name);
     for (const Size n : {10, 1000, 100'000, 1'000'000}) measure(feature, n, Setting::owned);
     for (const auto setting :
          {Setting::attached, Setting::strand, Setting::node10, Setting::browser, Setting::async_local}) {

@@ -1,5 +1,7 @@
 # Settings and helpers for rondo's own programs. Nothing here reaches a project that uses rondo.
 
+# The headers are for C++20 services, and the packaging tests compile them as that.
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -9,6 +11,9 @@ set_target_properties(rondo PROPERTIES VERIFY_INTERFACE_HEADER_SETS ON)
 set(warnings -Wall -Wextra -Wpedantic)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND warnings -Wno-tsan) # about Asio's fences, which ThreadSanitizer ignores
+else()
+  list(APPEND warnings -Wno-c2y-extensions) # about the __COUNTER__ of Boost.Test's macros
+  list(APPEND warnings -Wno-deprecated-declarations) # Clang gives it inside Beast 1.81; GCC still checks rondo
 endif()
 add_compile_options(${warnings})
 foreach(earlier_target rondo_compiled rondo_http_compiled)

@@ -5,6 +5,7 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/use_future.hpp>
 #include <map>
+#include <print>
 #include <rondo/rondo.hpp>
 
 namespace asio = boost::asio;
@@ -60,5 +61,5 @@ int main() {
   int total = 0;
   for (auto& reply : replies) total += reply.get();
   threads = {};
-  std::printf("%zu requests, %d backend queries, total %d\n", replies.size(), cache.queries(), total);
+  std::println("{} requests, {} backend queries, total {}", replies.size(), cache.queries(), total);
 }

@@ -5,6 +5,7 @@
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/websocket/stream.hpp>
 #include <cstdio>
+#include <print>
 #include <rondo/signals.hpp>
 #include <set>
 
@@ -95,7 +96,7 @@ Task<> run_chat(std::uint16_t port) {
   auto signal = rondo::wait_for_signal();
   tcp::acceptor acceptor(rondo::EventLoop::current().executor(),
                          {boost::asio::ip::address_v4::loopback(), port});
-  std::printf("listening %u\n", acceptor.local_endpoint().port());
+  std::println("listening {}", acceptor.local_endpoint().port());
   std::fflush(stdout);
 
   Room room;

@@ -2,6 +2,7 @@
 // usage: crawler URL [PAGES_AT_A_TIME [TIMEOUT_MS]]
 #include <cstdio>
 #include <map>
+#include <print>
 #include <rondo/http.hpp>
 
 using rondo::Task;
@@ -29,7 +30,7 @@ class Crawler {
   Task<> run() {
     // The group ends when the last page has, however many the pages add to it.
     co_await rondo::with_group([this](rondo::TaskGroup& group) { follow(group, start_, ""); });
-    for (const auto& [url, outcome] : outcomes_) std::printf("%s %s\n", url.c_str(), outcome.c_str());
+    for (const auto& [url, outcome] : outcomes_) std::println("{} {}", url, outcome);
   }
 
  private:
@@ -81,7 +82,7 @@ int main(int argc, char** argv) {
                     std::chrono::milliseconds(argc > 3 ? std::stol(argv[3]) : 10'000));
     rondo::run([&] { return crawler.run(); });
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s\n", error.what());
+    std::println(stderr, "{}", error.what());
     return 1;
   }
 }

@@ -1,8 +1,8 @@
 // A worker computes large factorials while the main loop keeps ticking. The cache holds Promises, so a number
 // that is asked for twice is computed once, even if the first answer has yet to arrive.
 #include <boost/multiprecision/cpp_int.hpp>
-#include <cstdio>
 #include <map>
+#include <print>
 #include <rondo/rondo.hpp>
 
 using namespace std::chrono_literals;
@@ -46,7 +46,7 @@ class Factorials {
 
 Task<> show(Factorials& factorials, unsigned n) {
   const std::string digits = co_await factorials.of(n);
-  std::printf("%u! has %zu digits and starts with %.10s\n", n, digits.size(), digits.c_str());
+  std::println("{}! has {} digits and starts with {:.10}", n, digits.size(), digits);
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ int main() {
     co_await rondo::all(show(factorials, 20), show(factorials, 20'000), show(factorials, 20'000));
     co_await show(factorials, 20);
     rondo::clear_interval(ticker);
-    std::printf("the worker was asked %d times, while the main loop ticked %d times\n", factorials.requests(),
-                ticks);
+    std::println("the worker was asked {} times, while the main loop ticked {} times", factorials.requests(),
+                 ticks);
   });
 }

@@ -9,6 +9,7 @@
 #include <boost/redis/src.hpp>
 #include <boost/version.hpp>
 #include <cstdio>
+#include <print>
 #include <rondo/signals.hpp>
 
 using namespace std::chrono_literals;
@@ -89,7 +90,7 @@ Task<> work(redis::connection& server, std::string name, std::chrono::millisecon
   co_await create_queue(server);
   for (;;) {
     const Job job = co_await next_job(server, name);
-    std::printf("took %lld\n", job.number);
+    std::println("took {}", job.number);
     std::fflush(stdout);
     co_await rondo::race(rondo::delay(work_time), keep_holding(server, name, job));
     co_await finish(server, job);
@@ -131,7 +132,7 @@ int main(int argc, char** argv) {
   try {
     rondo::run([&] { return run_role(args); });
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "job_queue: %s\n", error.what());
+    std::println(stderr, "job_queue: {}", error.what());
     return 1;
   }
 }

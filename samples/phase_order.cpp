@@ -1,5 +1,6 @@
 // The loop's phases around a real file read and a socket close. phase_order.js prints the same lines on Node.
 #include <cstdio>
+#include <print>
 #include <rondo/fs.hpp>
 #include <rondo/net.hpp>
 
@@ -14,7 +15,7 @@ Task<> show_phases(std::string path) {
   const auto accepted = co_await listener.accept();
 
   const std::string text = co_await rondo::fs::read_file(path);
-  std::printf("poll: read %zu bytes\n", text.size());
+  std::println("poll: read {} bytes", text.size());
   rondo::set_timeout([] { std::puts("timers: timeout"); }, 0ms);
   client.on_close([] {
     std::puts("close: socket closed");

@@ -1,2 +1,2 @@
-need clang-format-19:clang-format-19 git:git
-git ls-files -z --cached --others --exclude-standard '*.[chi]pp' | xargs -0 clang-format-19 -i
+need clang-format-22:clang-format-22 git:git
+git ls-files -z --cached --others --exclude-standard '*.[chi]pp' | xargs -0 clang-format-22 -i

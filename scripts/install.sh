@@ -30,18 +30,26 @@ has() {
 
 compiles() { printf '%s\n' "$@" | "${CXX:-g++}" -std=c++20 -fsyntax-only -x c++ - 2>/dev/null; }
 
+# Debian's GCC, CMake and Node.js are too old, so these are the user's to install. CMake checks the first two.
 need_build_tools() {
-  need "${CXX:-g++}:g++" cmake:cmake ninja:ninja-build boost:libboost1.81-dev \
-    libboost_unit_test_framework:libboost-test1.81-dev
+  if ! command -v "${CXX:-g++}" >/dev/null || ! command -v cmake >/dev/null; then
+    echo "Please install GCC 16 and CMake 4.4, or later ones" >&2
+    exit 1
+  fi
+  need ninja:ninja-build boost:libboost1.81-dev libboost_unit_test_framework:libboost-test1.81-dev
 }
 
 need_test_tools() {
   need_build_tools
-  need libboost_url:libboost-url1.81-dev '<openssl/ssl.h>:libssl-dev' openssl:openssl node:nodejs curl:curl wrk:wrk \
+  if ! node -e 'process.exit(parseInt(process.versions.node) >= 26 ? 0 : 1)'; then
+    echo "Please install Node.js 26 or later" >&2
+    exit 1
+  fi
+  need libboost_url:libboost-url1.81-dev '<openssl/ssl.h>:libssl-dev' openssl:openssl curl:curl wrk:wrk \
     /usr/share/nodejs/ws:node-ws git:git pkg-config:pkgconf python3:python3
 }
 
-need_clang() { need clang++-19:clang-19 /usr/lib/llvm-19/lib/clang/19/lib/linux:libclang-rt-19-dev; }
+need_clang() { need clang++-22:clang-22 /usr/lib/llvm-22/lib/clang/22/lib/linux:libclang-rt-22-dev; }
 
 # need_conda NAME PACKAGE...   Installs conda-forge packages into $tools/NAME, unless they are there.
 tools=${RONDO_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/rondo}
@@ -58,10 +66,12 @@ need_conda() {
 
 use_clang() {
   need_clang
-  export TOOLCHAIN=clang CXX=clang++-19
+  # With the standard library of the default GCC, which may not be the one that Clang or clang-tidy would find.
+  CXX="clang++-22 --gcc-install-dir=$(dirname "$(g++ -print-libgcc-file-name)")"
+  export TOOLCHAIN=clang CXX
 }
 
-use_current_gcc() {
-  need_conda current gxx_linux-64=15 libboost-devel=1.91 openssl libuv nodejs=26
-  export TOOLCHAIN=current CXX=$tools/current/bin/x86_64-conda-linux-gnu-g++ CMAKE_PREFIX_PATH=$tools/current
+use_latest_boost() {
+  need_conda boost libboost-devel=1.91 openssl libuv
+  export TOOLCHAIN=boost CMAKE_PREFIX_PATH=$tools/boost
 }

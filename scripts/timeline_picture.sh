@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 
-"${CXX:-g++}" -std=c++20 -O2 -pthread -Iinclude -include rondo/trace.hpp samples/hello.cpp -o "$work/hello"
+"${CXX:-g++}" -std=c++23 -O2 -pthread -Iinclude -include rondo/trace.hpp samples/hello.cpp -o "$work/hello"
 for run in {1..20}; do
   RONDO_TRACE="$work/$run.json" "$work/hello" >/dev/null
 done

@@ -11,7 +11,7 @@ run_suites() {
 }
 
 if [[ ${1:-} == --all ]]; then
-  for toolchain in true use_clang use_current_gcc; do
+  for toolchain in true use_clang use_latest_boost; do
     for preset in debug release asan tsan; do
       (
         $toolchain
@@ -24,7 +24,7 @@ if [[ ${1:-} == --all ]]; then
 else
   (use_clang; run_suites tsan interop threads diagnostics io; run_suites release support promise)
   (
-    use_current_gcc
+    use_latest_boost
     run_suites debug support promise loop interop concurrency
     run_suites asan allocation
     build debug job_queue # which needs this Boost

@@ -275,6 +275,17 @@ RONDO_TEST_CASE(it_stops_for_an_abort_or_an_error_that_is_not_worth_it) {
   expect_in(error_from([&] { rondo::retry(attempt, {.jitter = 2}); }), "jitter");
 }
 
+RONDO_TEST_CASE(should_retry_may_capture) {
+  int calls = 0;
+  const auto attempt = [&] { return fail_after(1ms, ++calls == 3 ? "final" : "passing"); };
+  auto is_passing = [last = std::string("std::runtime_error: final")](const auto& error) {
+    return describe(error) != last;
+  };
+  expect(co_await outcome(rondo::retry(attempt, {.attempts = 9, .should_retry = is_passing})),
+         "std::runtime_error: final");
+  expect(calls, 3);
+}
+
 RONDO_TEST_CASE(should_retry_may_take_the_error_by_value) {
   int calls = 0;
   const auto attempt = [&] { return ++calls, fail_after(1ms, "no"); };

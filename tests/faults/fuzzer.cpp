@@ -1,6 +1,8 @@
 // libFuzzer chooses the calls of a random tree, and where it is disturbed.
 #include <fuzzer/FuzzedDataProvider.h>
 
+#include <print>
+
 #include "concurrency/random_tree.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -11,6 +13,6 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   test::RandomTree tree([&] { return input.ConsumeIntegral<std::uint8_t>(); });
   tree.run(profile, disturbance, step);
   if (tree.violation.empty()) return 0;
-  std::fprintf(stderr, "%s\n", tree.violation.c_str());
+  std::println(stderr, "{}", tree.violation);
   std::abort();
 }

@@ -1,6 +1,7 @@
 // The server that clients.py and soak.py put to work. It prints its port, and closes gracefully on /quit.
 // With an argument, that many milliseconds are each of its time limits.
 #include <cstdio>
+#include <print>
 #include <rondo/http/serve.hpp>
 #include <rondo/loop/event_loop.hpp>
 #include <rondo/loop/hooks.hpp>
@@ -53,7 +54,7 @@ int main(int argc, char** argv) {
     Site site;
     rondo::on_unhandled_rejection([&](const rondo::ErrorReport&) { ++site.reported; });
     site.server = http::serve([&](http::Request request) { return site.handle(std::move(request)); }, options);
-    std::printf("%u\n", site.server->port());
+    std::println("{}", site.server->port());
     std::fflush(stdout);
     co_await site.server->closed();
   });

@@ -212,7 +212,7 @@ BOOST_AUTO_TEST_CASE(the_browser_profile_has_no_node_queues) {
   });
 }
 
-// Clang refuses this under -Werror, but g++ 12 says nothing.
+// Without -Werror, this compiles.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wreturn-type"
 Task<std::string> forgetful(bool returns) {

@@ -22,12 +22,6 @@ REFUSALS = {
     "CATCH_RESULT": "an error handler must return",
     "FINALLY_HANDLER": "a finally() handler must take",
     "AWAIT_OPERAND": "co_await takes a Task",
-    "CAPTURING_FILTER": "should_retry cannot capture",
-}
-GCC_12_REFUSALS = {
-    **dict.fromkeys(["TEMPORARY_CLOSURE", "TEMPORARY_CLOSURE_IN_CHAIN", "SENT_AGGREGATE", "POSTED_AGGREGATE",
-                     "SENT_CLOSURE", "LOCAL_AGGREGATE"], "Name the result first"),
-    **dict.fromkeys(["YIELDED_AGGREGATE", "FAILED_AGGREGATE"], "give the struct a constructor"),
 }
 
 
@@ -96,13 +90,16 @@ def refused(*command):
                                 "-x", "c++", ROOT / "include/rondo/support/config.hpp"], text=True, capture_output=True)
     if "rondo needs Boost 1.81" not in old_boost.stderr:
         yield "an old Boost gets no clear message"
+    old_gcc = subprocess.run([*command, "-std=c++20", "-U__clang__", "-U__GNUC__", "-D__GNUC__=15", "-E", "-x", "c++",
+                              ROOT / "include/rondo/support/config.hpp"], text=True, capture_output=True)
+    if "rondo needs GCC 16" not in old_gcc.stderr:
+        yield "an old GCC gets no clear message"
     everything = "#include <rondo/net.hpp>\n#include <rondo/trace.hpp>\nint main() { rondo::run([] { return rondo::offload([] {}); }); }"
     strict = subprocess.run([*command, "-std=c++20", f"-I{ROOT}/include", "-DBOOST_ASIO_NO_TS_EXECUTORS", "-fsyntax-only",
                              "-x", "c++", "-"], input=everything, text=True, capture_output=True)
     if strict.returncode:
         yield f"BOOST_ASIO_NO_TS_EXECUTORS does not compile: {strict.stderr[:2000]}"
-    is_gcc_12 = not compiler.errors("static_assert(__GNUC__ == 12);")
-    for mistake, message in (REFUSALS | GCC_12_REFUSALS if is_gcc_12 else REFUSALS).items():
+    for mistake, message in REFUSALS.items():
         errors = compiler.errors(source, f"-D{mistake}")
         if len(errors) != 1 or message not in errors[0]:
             yield f"{mistake}: expected one error with {message!r}, got {errors}"

@@ -124,9 +124,9 @@ class AbortController {
 template <Thenable H>
 auto with_signal(H&& handle, const AbortSignal& signal, detail::Where where = detail::Where::current()) {
   using Relay = detail::Relay<detail::ValueOf<H>, Subscription>;
-  return detail::mark_for<H>(Relay::start(std::forward<H>(handle), "with_signal()", where, [&](Relay& relay) {
+  return Relay::start(std::forward<H>(handle), "with_signal()", where, [&](Relay& relay) {
     return signal.on_abort([&relay](const std::exception_ptr& reason) { relay.cut_short(reason); });
-  }));
+  });
 }
 
 }  // namespace rondo

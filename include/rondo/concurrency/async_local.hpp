@@ -3,7 +3,6 @@
 #include <atomic>
 #include <memory>
 #include <rondo/promise/keep_alive.hpp>
-#include <rondo/support/closure_guard.hpp>
 #include <vector>
 
 namespace rondo {
@@ -68,8 +67,7 @@ class AsyncLocal {
     const detail::ContextScope scope(
         realm, std::make_shared<const detail::Locals>(key_, std::make_shared<const T>(std::move(value))));
     if constexpr (Thenable<detail::ResultOf<F, std::decay_t<Args>...>>) {
-      return detail::mark_for<detail::AsValue<T>, F, Args...>(
-          detail::invoke_kept(realm, std::forward<F>(callable), std::forward<Args>(args)...));
+      return detail::invoke_kept(realm, std::forward<F>(callable), std::forward<Args>(args)...);
     } else {
       return std::invoke(callable, std::forward<Args>(args)...);
     }

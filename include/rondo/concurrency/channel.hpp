@@ -24,14 +24,12 @@ class Channel {
 
   /// Fulfilled once the channel has taken the item. Items keep the order of the calls, awaited or not.
   /// Fails with `ClosedError` after `close`. If it is aborted first, the item is not sent.
-  Task<> send(T item, detail::Where where = detail::Where::current())
-    requires(!detail::OwningValue<T, T>)
-  {
-    return send_owned(std::move(item), where);
-  }
-  template <detail::GuardedValue<T> V = T>
-  auto send(V&& item, detail::Where where = detail::Where::current()) {
-    return detail::mark_for<V>(send_owned(T(std::forward<V>(item)), where));
+  Task<> send(T item, detail::Where where = detail::Where::current()) {
+    auto& realm = detail::current<detail::Realm>("send()");
+    if (!detail::must_hold(realm)) [[likely]]
+      return core_->send(std::move(item), where);
+    return core_->held_sends.unless_aborted(
+        [core = core_, item = std::move(item), where]() mutable { return core->send(std::move(item), where); });
   }
 
   /// Sends `item` if that needs no waiting. Otherwise, or if the channel is closed, leaves it untouched.
@@ -68,14 +66,6 @@ class Channel {
   std::size_t capacity() const noexcept { return core_->capacity; }
 
  private:
-  Task<> send_owned(T&& item, detail::Where where) {
-    auto& realm = detail::current<detail::Realm>("send()");
-    if (!detail::must_hold(realm)) [[likely]]
-      return core_->send(std::move(item), where);
-    return core_->held_sends.unless_aborted(
-        [core = core_, item = std::move(item), where]() mutable { return core->send(std::move(item), where); });
-  }
-
   friend detail::ChannelCore<T>& core_of(Channel& channel) noexcept { return *channel.core_; }
 
   detail::Ref<detail::ChannelCore<T>> core_;

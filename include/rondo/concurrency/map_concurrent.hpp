@@ -181,8 +181,7 @@ auto map_concurrent(Range&& range, std::size_t limit, F&& transform,
       items.emplace_back(Item(std::forward<decltype(item)>(item)));
     }
   }
-  return detail::mark_for<F, detail::AsValue<Range>>(
-      Mapping::start(std::move(items), limit, Kept(std::forward<F>(transform)), where));
+  return Mapping::start(std::move(items), limit, Kept(std::forward<F>(transform)), where);
 }
 
 }  // namespace rondo

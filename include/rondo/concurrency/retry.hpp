@@ -2,32 +2,14 @@
 
 #include <algorithm>
 #include <boost/container_hash/hash.hpp>
+#include <functional>
 #include <rondo/loop/loop_local.hpp>
 #include <rondo/loop/timers.hpp>
 
 namespace rondo {
 
-/// A function of an error, or a lambda without captures, that takes a `std::exception_ptr` in any way.
-/// It owns nothing, since g++ 12 would destroy the options twice.
-class ErrorFilter {
- public:
-  ErrorFilter() = default;
-  ErrorFilter(bool (*function)(const std::exception_ptr&)) noexcept : function_(function) {}
-
-  template <std::predicate<const std::exception_ptr&> F>
-    requires std::is_class_v<F>
-  ErrorFilter(F /*lambda*/) noexcept {
-    static_assert(std::is_empty_v<F>,
-                  "rondo: should_retry cannot capture; decide in the attempt itself instead");
-    if constexpr (std::is_empty_v<F>)
-      function_ = [](const std::exception_ptr& error) -> bool { return F()(error); };
-  }
-
-  bool operator()(const std::exception_ptr& error) const { return !function_ || function_(error); }
-
- private:
-  bool (*function_)(const std::exception_ptr&) = nullptr;
-};
+/// Whether an error is worth another attempt.
+using ErrorFilter = std::function<bool(const std::exception_ptr&)>;
 
 /// How `retry` backs off. The pause after the nth failure is `first_delay * factor^(n-1)`, at most
 /// `longest_delay`, less a random share of up to `jitter`.
@@ -37,7 +19,7 @@ struct RetryOptions {
   double factor = 2;
   Delay longest_delay = std::chrono::seconds(30);
   double jitter = 0.5;
-  /// Whether an error is worth another attempt. By default every one is.
+  /// By default every error is retried.
   ErrorFilter should_retry = {};
 };
 
@@ -90,7 +72,8 @@ Task<T> retry_loop(F attempt, RetryOptions options, Where where) {
       }
     }
     const std::exception_ptr error = outcome.failure->error();
-    if (number == options.attempts || is_abort(error) || !options.should_retry(error)) {
+    if (number == options.attempts || is_abort(error) ||
+        (options.should_retry && !options.should_retry(error))) {
       Frame::home().last_thrown = Ref(outcome.failure);  // so the error keeps its awaits
       std::rethrow_exception(error);
     }
@@ -111,7 +94,7 @@ auto retry(F&& attempt, RetryOptions options = {}, detail::Where where = detail:
   if (!(options.jitter >= 0 && options.jitter <= 1)) detail::misuse("retry() needs a jitter from 0 to 1");
   using T = detail::ValueOf<detail::ValueResult<F, int>>;
   using Kept = detail::Awaited<F, detail::ValueResult<F, int>>;
-  return detail::mark_for<F>(detail::retry_loop<T>(Kept(std::forward<F>(attempt)), options, where));
+  return detail::retry_loop<T>(Kept(std::forward<F>(attempt)), std::move(options), where);
 }
 
 }  // namespace rondo

@@ -116,8 +116,7 @@ class Mutex {
       if (is_aborted()) throw AbortError();
       return action();
     };
-    return detail::mark_for<F>(
-        Task<detail::Unwrapped<detail::ResultOf<F>>>(lock().then(std::move(call), where)));
+    return Task<detail::Unwrapped<detail::ResultOf<F>>>(lock().then(std::move(call), where));
   }
 
   std::optional<Guard> try_lock() { return semaphore_.try_acquire(); }

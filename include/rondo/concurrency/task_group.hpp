@@ -261,7 +261,7 @@ auto with_group(OnFailure on_failure, Body&& body, detail::Where where = detail:
     });
     return detail::make_handle<true>(std::move(state));
   };
-  return detail::mark_for<Body>(detail::invoke_kept(realm, std::move(open)));
+  return detail::invoke_kept(realm, std::move(open));
 }
 
 /// A group in which the first failure aborts the rest.

@@ -42,10 +42,10 @@ inline std::exception_ptr timeout_error(Delay limit) {
 template <Thenable H>
 auto with_timeout(H&& handle, Delay limit, detail::Where where = detail::Where::current()) {
   using Relay = detail::Relay<detail::ValueOf<H>, detail::ScopedTimer>;
-  return detail::mark_for<H>(Relay::start(std::forward<H>(handle), "with_timeout()", where, [&](Relay& relay) {
+  return Relay::start(std::forward<H>(handle), "with_timeout()", where, [&](Relay& relay) {
     return detail::ScopedTimer(
         set_timeout([&relay, limit] { relay.cut_short(detail::timeout_error(limit)); }, limit, where));
-  }));
+  });
 }
 
 }  // namespace rondo

@@ -3,8 +3,6 @@
 #include <rondo/http/headers.hpp>
 #include <rondo/http/url.hpp>
 
-// These have constructors because g++ 12 destroys an aggregate twice inside a co_await expression.
-
 namespace rondo::http {
 
 /// What a handler is given, or what `fetch` sends.

@@ -88,8 +88,8 @@ template <class MakeHandler>
 auto serve_per_core(MakeHandler&& make_handler, ServeOptions options = {},
                     unsigned loops = detail::usable_cores()) {
   if (loops == 0) detail::misuse("serve_per_core() needs at least one loop");
-  return detail::mark_for<MakeHandler>(detail::ServerLoop<std::decay_t<MakeHandler>>::start_all(
-      std::forward<MakeHandler>(make_handler), std::string(options.address), options, loops));
+  return detail::ServerLoop<std::decay_t<MakeHandler>>::start_all(std::forward<MakeHandler>(make_handler),
+                                                                  std::string(options.address), options, loops);
 }
 
 }  // namespace http

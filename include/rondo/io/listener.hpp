@@ -43,9 +43,9 @@ class Listener {
   auto serve(Handler&& handler) const {
     acceptor_.check_home("serve()");
     const auto kept = std::make_shared<std::decay_t<Handler>>(std::forward<Handler>(handler));
-    return detail::mark_for<Handler>(serve_with(acceptor_, backlog_, [kept](Socket& socket) -> Task<> {
+    return serve_with(acceptor_, backlog_, [kept](Socket& socket) -> Task<> {
       return detail::to_task((*kept)(std::move(socket)), "serve()").then([] {});
-    }));
+    });
   }
 
   /// Stops listening. Connections that were accepted stay open.

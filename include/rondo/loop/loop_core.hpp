@@ -188,7 +188,7 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
   RONDO_DECL bool discard_attachments() noexcept;
 
   std::unique_ptr<Alarm> alarm_;
-  Bookmark end_of_round_;  // of `discard_jobs`; as a local, it draws a false -Wdangling-pointer from g++ 12
+  Bookmark end_of_round_;  // of `discard_jobs`; as a local, it draws a false -Wdangling-pointer from GCC
   std::atomic<Stage> stage_ = Stage::open;
   int scope_depth_ = 0;
   bool is_turn_posted_ = false;

@@ -156,7 +156,7 @@ class Phases : public Realm {
 
   /// Teardown: moves every job to the microtask queue, from which it will be discarded.
   void gather_jobs() noexcept {
-    Realm::gather_jobs();
+    gather_ticks_and_waiters();
     for (List<Job>* queue : {&batch_, &tasks, &immediates, &close_callbacks}) {
       while (Job* job = queue->pop_front()) microtasks.push_back(*job);
     }

@@ -100,7 +100,7 @@ class NextItem : public AwaiterSource {
     }
 
     // The item stays in the request until the next await.
-    RONDO_HOT T* await_resume() const {
+    RONDO_HOT_THROWING T* await_resume() const {
       this->frame_.finish_await();
       auto& request = static_cast<Request&>(*this->operand_);
       if (!request.is_pending()) [[unlikely]]
@@ -230,7 +230,7 @@ auto for_await(Generator&& generator, Body&& body) {
       detail::Awaited<Body, detail::ResultOf<Body, typename std::remove_reference_t<Generator>::value_type>>;
   auto loop = detail::iterate<Generator>(std::forward<Generator>(generator), Kept(std::forward<Body>(body)));
   detail::Access::state(loop)->set_skips_tick();
-  return detail::mark_for<Body>(std::move(loop));
+  return loop;
 }
 
 }  // namespace rondo

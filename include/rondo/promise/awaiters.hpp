@@ -1,8 +1,6 @@
 #pragma once
 
 #include <rondo/promise/frame.hpp>
-#include <rondo/support/closure_guard.hpp>
-#include <rondo/support/unpackable.hpp>
 
 namespace rondo {
 namespace detail {
@@ -31,7 +29,7 @@ class Awaiter {
     frame_.suspend_on<from_task>(operand_, where);
   }
 
-  RONDO_HOT Unpackable<T> await_resume() const {
+  RONDO_HOT_THROWING T await_resume() const {
     const Ref<StateBase> alive = frame_.finish_await();
     if constexpr (!std::is_void_v<T>) return operand_->template take<from_task>();
   }
@@ -70,7 +68,7 @@ class TickAwaiter {
                                Where where = Where::current()) const noexcept {
     frame_.suspend_for_tick(where);
   }
-  RONDO_HOT void await_resume() const { frame_.finish_await(); }
+  RONDO_HOT_THROWING void await_resume() const { frame_.finish_await(); }
 
  private:
   Frame& frame_;
@@ -107,7 +105,6 @@ class AwaitingFrame : public Frame {
   template <class Operand>
   RONDO_HOT auto await_transform(Operand&& operand) {
     if constexpr (Thenable<Operand>) {
-      refuse_marked_operand<Operand>();
       return Awaiter<is_task<Operand>, ValueOf<Operand>>(*this, Access::state(operand));
     } else if constexpr (std::derived_from<std::remove_cvref_t<Operand>, AwaiterSource>) {
       return operand.awaiter_for(*this);
@@ -144,14 +141,12 @@ class AwaitingFrame : public Frame {
 template <class E>
   requires std::copy_constructible<std::decay_t<E>>
 [[nodiscard]] detail::Fail fail(E&& error) {
-  detail::refuse_owning_value<E>();
   return detail::Fail(detail::to_exception(std::forward<E>(error)));
 }
 
 /// `co_await propagate(p)` is `co_await p`, except that a failure ends the coroutine as `fail` does.
 template <Thenable H>
 [[nodiscard]] auto propagate(H&& handle) noexcept {
-  detail::refuse_marked_operand<H>();
   return detail::Propagate<std::remove_cvref_t<H>>{std::addressof(handle)};
 }
 

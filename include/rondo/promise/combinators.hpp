@@ -141,9 +141,8 @@ auto join(const char* caller, Where where, std::size_t count, VisitStates visit_
 template <template <class> class Kind, class... H>
 auto join_arguments(const char* caller, H&&... handles) {
   using Layout = Arguments<HandleOf<is_task<H>, ValueOf<H>>...>;
-  return mark_for<H...>(join<Kind, Layout>(caller, Where(), sizeof...(H), [&]([[maybe_unused]] auto visit) {
-    (visit(Access::state(handles)), ...);
-  }));
+  return join<Kind, Layout>(caller, Where(), sizeof...(H),
+                            [&]([[maybe_unused]] auto visit) { (visit(Access::state(handles)), ...); });
 }
 
 template <template <class> class Kind, class R>

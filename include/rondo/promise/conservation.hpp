@@ -82,8 +82,8 @@ template <class Start>
 RONDO_HOT auto start_or_hold(Start&& start, HoldOptions options, Where where) {
   using Result = Task<ValueOf<ResultOf<Start>>>;
   auto& realm = current<Realm>("unless_aborted()");
-  if (must_hold(realm)) return mark_for<Start>(hold(realm, std::forward<Start>(start), options, where));
-  return mark_for<Start>(Result(invoke_kept(realm, std::forward<Start>(start))));
+  if (must_hold(realm)) return hold(realm, std::forward<Start>(start), options, where);
+  return Result(invoke_kept(realm, std::forward<Start>(start)));
 }
 
 /// Calls a user's `give_back` with the loop of `key` current, unless that is closed or gone.

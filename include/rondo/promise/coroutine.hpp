@@ -100,7 +100,6 @@ class Coroutine final : public Returning<T> {
   RONDO_HOT Coroutine() : Returning<T>(current<Realm>("a rondo coroutine")) {}
   RONDO_HOT ~Coroutine() = default;
 
-  // The state is made here, since GCC 15.3 leaks the frame if the constructor throws.
   RONDO_HOT HandleOf<task, T> get_return_object() {
     Realm& realm = Frame::home();
     auto state = realm.make<BareState<T>>(realm.pending_key, task);

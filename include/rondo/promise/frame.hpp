@@ -81,7 +81,7 @@ class Frame : public Waiter {
   }
 
   /// Ends an await. Throws unless its operand is fulfilled; the result keeps the operand alive.
-  RONDO_HOT Ref<StateBase> finish_await() {
+  RONDO_HOT_THROWING Ref<StateBase> finish_await() {
     if (wake_ == Wake::directly) return {};
     if (wake_ != Wake::outcome || !source || !source->is_fulfilled()) [[unlikely]]
       std::rethrow_exception(end_in_failure());
@@ -165,8 +165,7 @@ class Frame : public Waiter {
   /// Says where a generator that has not started waits.
   void set_suspension_point(Where where) noexcept { where_ = where; }
 
-  // GCC 15's AddressSanitizer sweeps its fake stack after each call of a `noreturn` function, and never gets
-  // back the fake frame of one that throws at the same depth each time, which slows every later call.
+  // The attribute is for the same reason as `RONDO_HOT_THROWING`.
   [[gnu::no_sanitize_address]] RONDO_COLD void throw_abort() {
     wake_ = Wake::directly;
     std::rethrow_exception(abort_error());

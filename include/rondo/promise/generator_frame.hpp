@@ -25,7 +25,7 @@ class GeneratorFrame final : public AwaitingFrame, private Resumable {
       frame.is_yielding_value_ = true;
       frame.suspend_for_yield(where);
     }
-    RONDO_HOT void await_resume() const { frame.finish_yield(); }
+    RONDO_HOT_THROWING void await_resume() const { frame.finish_yield(); }
     GeneratorFrame& frame;
   };
 
@@ -74,10 +74,8 @@ class GeneratorFrame final : public AwaitingFrame, private Resumable {
     requires ThenableOf<V, T> || std::convertible_to<V, T>
   RONDO_HOT auto yield_value(V&& yielded) {
     if constexpr (ThenableOf<V, T>) {
-      refuse_marked_operand<V>();
       return YieldHandle<is_task<V>>(*this, Access::state(yielded));
     } else {
-      refuse_owning_value<V, T>();
       core().store(std::forward<V>(yielded));
       return YieldValue(*this);
     }
@@ -127,7 +125,7 @@ class GeneratorFrame final : public AwaitingFrame, private Resumable {
 
   void queue_if_idle(Realm& realm) noexcept override { core().queue_if_idle(realm); }
 
-  RONDO_HOT void finish_yield() {
+  RONDO_HOT_THROWING void finish_yield() {
     if (!is_aborted()) [[likely]]
       return;
     was_told_to_end_ = true;

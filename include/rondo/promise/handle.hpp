@@ -2,7 +2,6 @@
 
 #include <rondo/promise/handlers.hpp>
 #include <rondo/promise/resolvers.hpp>
-#include <rondo/support/closure_guard.hpp>
 
 namespace rondo::detail {
 
@@ -86,8 +85,8 @@ class Handle : public HandleTag {
     static_assert(ValueHandler<F, T>, "rondo: a then() handler must take the promise's value, or nothing");
     if constexpr (ValueHandler<F, T>) {
       using Step = Then<OnValue<task, std::decay_t<F>>, NoErrorHandler>;
-      return mark_for<F>(link<Unwrapped<ValueResult<F, T>>, Step>("then()", where, std::forward<F>(on_value),
-                                                                  NoErrorHandler()));
+      return link<Unwrapped<ValueResult<F, T>>, Step>("then()", where, std::forward<F>(on_value),
+                                                      NoErrorHandler());
     } else {
       return Self();
     }
@@ -120,8 +119,8 @@ class Handle : public HandleTag {
   auto finally(F&& cleanup, Where where = Where::current()) const {
     static_assert(Callback<F>, "rondo: a finally() handler must take no arguments");
     if constexpr (Callback<F>) {
-      return mark_for<F>(
-          link<T, Finally<task, std::decay_t<F>>>("finally()", where, std::in_place, std::forward<F>(cleanup)));
+      return link<T, Finally<task, std::decay_t<F>>>("finally()", where, std::in_place,
+                                                     std::forward<F>(cleanup));
     } else {
       return Self();
     }
@@ -181,8 +180,7 @@ class Handle : public HandleTag {
       return HandleOf<task, Out>();
     } else {
       using Step = Then<IfFulfilled, OnError<std::decay_t<G>>>;
-      return mark_for<F, G>(
-          link<Out, Step>(caller, where, std::forward<F>(on_value), std::forward<G>(on_error)));
+      return link<Out, Step>(caller, where, std::forward<F>(on_value), std::forward<G>(on_error));
     }
   }
 };

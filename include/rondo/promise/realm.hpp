@@ -312,8 +312,8 @@ class Realm : public Scheduler {
 
   void mark_closed() noexcept { closed_ = true; }
 
-  /// Teardown: moves every job to the microtask queue, from which it will be discarded.
-  void gather_jobs() noexcept {
+  /// Teardown: moves the ticks and every waiter to the microtask queue, from which they will be discarded.
+  void gather_ticks_and_waiters() noexcept {
     microtasks.append(ticks);
     generators.for_each([this](Resumable& generator) { generator.queue_if_idle(*this); });
     while (parked_.next != &parked_) microtasks.push_back(take_out(*static_cast<Waiter*>(parked_.next)));

@@ -157,8 +157,7 @@ template <class F, class... Args>
   requires Callback<F, std::decay_t<Args>...> && Thenable<detail::ResultOf<F, std::decay_t<Args>...>>
 auto spawn(F&& callable, Args&&... args) {
   auto& realm = detail::current<detail::Realm>("spawn()");
-  return detail::mark_for<F, Args...>(
-      detail::invoke_kept(realm, std::forward<F>(callable), std::forward<Args>(args)...));
+  return detail::invoke_kept(realm, std::forward<F>(callable), std::forward<Args>(args)...);
 }
 
 /// `co_await adopt(p)` at the end of a `void` coroutine takes the ticks of JavaScript's `return p`.
@@ -168,7 +167,7 @@ auto adopt(H&& handle) {
   auto state = realm.make<detail::BareState<detail::ValueOf<H>>>(realm.pending_key, true);
   state->set_skips_tick();
   realm.queue_microtask(detail::prepare_adoption(*state, handle));
-  return detail::mark_for<H>(detail::make_handle<true>(std::move(state)));
+  return detail::make_handle<true>(std::move(state));
 }
 
 /// A Task that only an abort ends. It does not keep the loop running.
@@ -183,7 +182,7 @@ template <Thenable H>
 auto shield(H&& handle, detail::Where where = detail::Where::current()) {
   auto task = detail::to_task(std::forward<H>(handle), "shield()", where);
   detail::Access::state(task)->flags.shielded = true;
-  return detail::mark_for<H>(std::move(task));
+  return task;
 }
 
 }  // namespace rondo

@@ -4,8 +4,8 @@
 #include <rondo/promise/state_base.hpp>
 #include <vector>
 
-// From GCC 15 on, a frame that ends before its first suspension is destroyed only as the call returns.
-#if defined(BOOST_GCC) && __GNUC__ >= 15
+// With GCC, a frame that ends before its first suspension is destroyed only as the call returns.
+#ifdef BOOST_GCC
 #define RONDO_CALL_KEEPS_FRAME
 #endif
 

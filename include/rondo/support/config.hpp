@@ -4,8 +4,13 @@
 #error "rondo needs C++20; compile with -std=c++20."
 #endif
 
+// GCC 12 and 15 corrupt memory in ordinary co_await expressions.
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 16
+#error "rondo needs GCC 16 or later, or Clang."
+#endif
+
 #if defined(__clang__) && __clang_major__ < 15
-#error "rondo needs a newer Clang, for std::source_location; on Debian 12, install clang-19."
+#error "rondo needs a newer Clang, for std::source_location; on Debian 12, install clang-22."
 #endif
 
 #include <boost/config.hpp>
@@ -27,6 +32,14 @@
 #define RONDO_HOT BOOST_FORCEINLINE
 #else
 #define RONDO_HOT inline
+#endif
+
+// Marks one that the error of every await passes through. GCC's AddressSanitizer never gets back the fake frame
+// of a function that throws at the same depth each time, and once it has none left, every call is slow.
+#if defined(BOOST_GCC) && defined(__SANITIZE_ADDRESS__)
+#define RONDO_HOT_THROWING [[gnu::no_sanitize_address]] inline
+#else
+#define RONDO_HOT_THROWING RONDO_HOT
 #endif
 
 // Marks a function whose definition is in an .ipp file. With RONDO_COMPILED, rondo::compiled has built it.

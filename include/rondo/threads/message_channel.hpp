@@ -33,14 +33,13 @@ class MessagePort {
   /// Moves `message` to the other end, where it arrives as a task of its own. Messages keep the order of the
   /// calls. The Task waits while the channel is full, and fails with `ClosedError` if either end is closed.
   /// Unless it was this end, and closed before the call, such a failure is not reported as unhandled.
-  Task<> post_message(Out message, detail::Where where = detail::Where::current())
-    requires(!detail::OwningValue<Out, Out>)
-  {
-    return post_owned(std::move(message), where);
-  }
-  template <detail::GuardedValue<Out> V = Out>
-  auto post_message(V&& message, detail::Where where = detail::Where::current()) {
-    return detail::mark_for<V>(post_owned(Out(std::forward<V>(message)), where));
+  Task<> post_message(Out message, detail::Where where = detail::Where::current()) {
+    auto& loop = enter("post_message()");
+    if (!detail::must_hold(loop)) [[likely]]
+      return core_->post(std::move(message), where);
+    return core_->held.unless_aborted([core = core_, message = std::move(message), where]() mutable {
+      return core->post(std::move(message), where);
+    });
   }
 
   /// Sends `message` if that needs no waiting. Otherwise, or if either end is closed, leaves it untouched.
@@ -115,15 +114,6 @@ class MessagePort {
     detail::Where where_;
     [[maybe_unused]] bool is_limited_;
   };
-
-  Task<> post_owned(Out&& message, detail::Where where) {
-    auto& loop = enter("post_message()");
-    if (!detail::must_hold(loop)) [[likely]]
-      return core_->post(std::move(message), where);
-    return core_->held.unless_aborted([core = core_, message = std::move(message), where]() mutable {
-      return core->post(std::move(message), where);
-    });
-  }
 
   RONDO_HOT detail::LoopCore& enter(const char* caller) const {
     if (!core_) detail::misuse(caller, " was used on an empty MessagePort: it was moved from");

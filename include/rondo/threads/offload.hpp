@@ -219,12 +219,10 @@ auto offload(F&& work, OffloadOptions options = {}, detail::Where where = detail
   using State = detail::OffloadState<Work>;
   auto& loop = detail::current<detail::LoopCore>("offload()");
   const bool borrows = options.borrows && !std::is_empty_v<Work> && !std::is_pointer_v<Work>;
-  if (!detail::must_hold(loop))
-    return detail::mark_for<F>(State::start(loop, std::forward<F>(work), borrows, where));
-  return detail::mark_for<F>(
-      detail::hold(loop, [&loop, work = std::forward<F>(work), borrows, where]() mutable {
-        return State::start(loop, std::move(work), borrows, where);
-      }));
+  if (!detail::must_hold(loop)) return State::start(loop, std::forward<F>(work), borrows, where);
+  return detail::hold(loop, [&loop, work = std::forward<F>(work), borrows, where]() mutable {
+    return State::start(loop, std::move(work), borrows, where);
+  });
 }
 
 }  // namespace rondo

@@ -180,14 +180,8 @@ class Worker {
   }
 
   /// See `MessagePort`.
-  Task<> post_message(In message, detail::Where where = detail::Where::current())
-    requires(!detail::OwningValue<In, In>)
-  {
+  Task<> post_message(In message, detail::Where where = detail::Where::current()) {
     return port_.post_message(std::move(message), where);
-  }
-  template <detail::GuardedValue<In> V = In>
-  auto post_message(V&& message, detail::Where where = detail::Where::current()) {
-    return port_.post_message(std::forward<V>(message), where);
   }
 
   [[nodiscard]] bool try_post_message(In&& message) { return port_.try_post_message(std::move(message)); }

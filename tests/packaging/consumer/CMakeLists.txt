@@ -1,5 +1,5 @@
 # A project outside the checkout. WAY says how it gets rondo, FROM where, and TARGET what it links.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(consumer CXX)
 
 if(WAY STREQUAL "find_package")

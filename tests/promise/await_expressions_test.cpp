@@ -2,8 +2,8 @@
 
 using namespace test;
 
-// GCC 15 gets these wrong for a std::tuple or std::pair, and so gets a struct from an await instead.
-BOOST_AUTO_TEST_SUITE(unpacking)
+// Expressions that compilers have got wrong.
+BOOST_AUTO_TEST_SUITE(await_expressions)
 
 struct Counted {
   static inline int alive = 0;
@@ -55,29 +55,19 @@ RONDO_TEST_CASE(each_of_two_awaits_in_one_expression_gives_its_own_value_or_erro
          "std::runtime_error: second");
 }
 
-Task<std::tuple<std::string, int>> both() {
-  co_return co_await rondo::all(after(1ms, std::string("a")), after(1ms, 1));
-}
+struct Parcel {
+  Counted content;
+};
 
-RONDO_TEST_CASE(the_result_works_as_a_tuple_does) {
-  auto result = co_await both();
-  std::get<0>(result) += 'b';
-  expect(std::get<std::string>(std::as_const(result)), "ab");
-  expect(std::apply([](const std::string& text, int number) { return text + std::to_string(number); }, result),
-         "ab1");
-  BOOST_TEST((result == std::tuple<std::string, int>("ab", 1)));
-  const std::tuple<std::string, int> named = result;
-  expect(std::get<0>(named), std::get<0>(std::move(result)));
+rondo::AsyncGenerator<Parcel> parcels() { co_yield Parcel{Counted()}; }
 
-  std::string text;
-  int number = 0;
-  std::tie(text, number) = co_await both();
-  expect(text + std::to_string(number), "a1");
-  auto [box] = co_await rondo::all(after(1ms, std::make_unique<int>(2)));
-  expect(*box, 2);
-  auto boxes = co_await rondo::all(after(1ms, std::make_unique<int>(3)), rondo::delay(1ms));
-  const std::tuple<std::unique_ptr<int>, std::monostate> moved = std::move(boxes);
-  expect(*std::get<0>(moved), 3);
+RONDO_TEST_CASE(a_temporary_lambda_or_struct_in_an_await_is_destroyed_once) {
+  rondo::Channel<Parcel> channel(1);
+  co_await rondo::delay(1ms).then([kept = Counted()] {});
+  co_await channel.send(Parcel{Counted()});
+  co_await channel.receive();
+  co_await rondo::for_await(parcels(), [kept = Counted()](const Parcel& /*parcel*/) {});
+  expect(Counted::alive, 0);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
