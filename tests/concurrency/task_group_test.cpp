@@ -284,6 +284,7 @@ RONDO_TEST_CASE(should_retry_may_capture) {
   expect(co_await outcome(rondo::retry(attempt, {.attempts = 9, .should_retry = is_passing})),
          "std::runtime_error: final");
   expect(calls, 3);
+  BOOST_TEST(rondo::RetryOptions().should_retry(std::make_exception_ptr(1)));
 }
 
 RONDO_TEST_CASE(should_retry_may_take_the_error_by_value) {

@@ -1,5 +1,4 @@
 #include <boost/asio/bind_executor.hpp>
-#include <boost/asio/use_future.hpp>
 
 #include "helpers.hpp"
 
@@ -166,15 +165,36 @@ BOOST_AUTO_TEST_CASE(a_chain_of_tasks_that_ends_in_share_is_aborted_and_its_fina
   }
 }
 
-BOOST_AUTO_TEST_CASE(another_thread_can_wait_for_the_shutdown_of_a_loop_that_has_finished_or_is_finishing) {
-  for (int round = 0; round < 200; ++round) {
-    rondo::EventLoop loop;
-    std::promise<void> started;
-    std::jthread running([&] { loop.run([&] { started.set_value(); }); });
-    started.get_future().wait();
-    if (round == 0) running.join();
-    BOOST_REQUIRE((loop.shutdown(asio::use_future).wait_for(10s) == std::future_status::ready));
-  }
+BOOST_AUTO_TEST_CASE(clean_up_gets_the_value_of_a_shared_chain) {
+  Log log;
+  rondo::run(simulated, [&]() -> Task<> {
+    const Promise<int> token = rondo::delay(30ms).then([] { return 7; }).share();
+    rondo::EventLoop::current().shutdown();
+    co_await rondo::never().finally([&] { return token.then([&](int value) { log(value); }); });
+  });
+  expect(log.text, "7");
+}
+
+BOOST_AUTO_TEST_CASE(late_clean_up_gets_a_lock_that_a_late_job_has_taken) {
+  Log log;
+  rondo::Mutex mutex;
+  const auto save = [&] { rondo::shield(mutex.with_lock([&] { log(now_ms()); })); };
+  rondo::run(simulated, [&] {
+    rondo::set_timeout([&] { mutex.with_lock([] { return rondo::delay(1h); }); }, 5ms);
+    clean_up_slowly(log, "cleaned", 10ms).finally(save);
+    rondo::EventLoop::current().shutdown();
+  });
+  expect(log.text, "cleaned 10");
+}
+
+BOOST_AUTO_TEST_CASE(a_shutdown_between_runs_covers_what_was_posted_before_it) {
+  Log log;
+  rondo::EventLoop loop(simulated);
+  std::jthread([&] { loop.run(); }).join();
+  loop.post([&] { clean_up_slowly(log, "cleaned", 5ms); });
+  loop.shutdown(log.later("told"));
+  loop.run();
+  expect(log.text, "cleaned told");
 }
 
 BOOST_AUTO_TEST_CASE(a_shutdown_is_not_complete_while_a_stopped_loop_has_coroutines) {
@@ -185,21 +205,6 @@ BOOST_AUTO_TEST_CASE(a_shutdown_is_not_complete_while_a_stopped_loop_has_corouti
   log("asked");
   loop.run();
   expect(log.text, "asked cleaned told");
-}
-
-BOOST_AUTO_TEST_CASE(a_shutdown_that_ran_out_of_work_does_not_hold_up_the_next) {
-  Log log;
-  rondo::EventLoop loop(simulated);
-  rondo::Channel<int> unread(0);
-  loop.run([&] {
-    rondo::never().finally([&] { return unread.send(1); });
-    loop.shutdown();
-  });
-  loop.run([&] {
-    clean_up_slowly(log, "cleaned", 5ms).finally([&] { log(now_ms()); });
-    loop.shutdown();
-  });
-  expect(log.text, "cleaned 5");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -40,7 +40,7 @@ class EventLoop {
     // A static loop is still running at `exit`. If `run` ever returns, it does the teardown.
     if (auto run = Run::under_way; !core_->run_state.compare_exchange_strong(run, Run::orphaned)) {
       core_->close();
-    } else if (core_->last_runner == std::this_thread::get_id()) {
+    } else if (runner_ == std::this_thread::get_id()) {
       core_->stop();
     } else {
       std::fputs("rondo: an EventLoop was destroyed while another thread runs it; stop() it first\n", stderr);
@@ -99,14 +99,14 @@ class EventLoop {
   /// returns at once.
   void shutdown() {
     detail::start_shutdown(*core_, nullptr);
-    if (core_->host.is_owned() && !detail::current_scheduler &&
-        std::this_thread::get_id() == core_->last_runner && core_->run_state == Run::none) {
+    if (core_->host.is_owned() && !detail::current_scheduler && std::this_thread::get_id() == runner_ &&
+        core_->run_state == Run::none) {
       run();
     }
   }
 
   /// Starts a shutdown, and completes `token` when the coroutines have finished or the loop is destroyed:
-  /// `loop.shutdown(asio::use_future).get()`. Those of an owned loop finish only while it is run.
+  /// `loop.shutdown(asio::use_future).get()`. An owned loop gets there only while it is run.
   template <boost::asio::completion_token_for<void()> Token>
   auto shutdown(Token&& token) const {
     const auto start = [](auto handler, const LoopExecutor& executor) {
@@ -137,18 +137,13 @@ class EventLoop {
       if (!core->host.is_owned()) detail::misuse("an attached loop is run by its io_context; use post()");
       if (auto run = Run::none; !core->run_state.compare_exchange_strong(run, Run::under_way))
         detail::misuse("run() was called while another thread runs this loop");
-      core->last_runner = std::this_thread::get_id();
+      loop.runner_ = std::this_thread::get_id();
     }
     Running(const Running&) = delete;
     Running& operator=(const Running&) = delete;
     ~Running() {
-      const bool was_stopped = core->is_stopping.exchange(core->is_halted());
-      if (core->run_state.exchange(Run::none) == Run::orphaned) {
-        core->close();
-      } else if (const auto after_run = core->after_run.load()) {
-        const detail::LoopCore::Scope scope(*core);
-        after_run(was_stopped);
-      }
+      core->is_stopping = core->is_halted();
+      if (core->run_state.exchange(Run::none) == Run::orphaned) core->close();
     }
 
     template <class Start>
@@ -165,6 +160,7 @@ class EventLoop {
   }
 
   detail::LoopCore::Pointer core_;
+  std::atomic<std::thread::id> runner_;  // the thread that ran it last
 };
 
 /// Runs `script` on a new loop with `options`. See `EventLoop::run`.

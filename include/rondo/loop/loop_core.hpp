@@ -99,9 +99,6 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
   Operations operations;
   std::atomic<EventLoop*> owner = nullptr;
   std::atomic<Run> run_state = Run::none;
-  std::atomic<std::thread::id> last_runner;
-  /// Called in the loop when `run` has returned. A shutdown sets it.
-  std::atomic<void (*)(bool was_stopped)> after_run = nullptr;
   /// Jobs on other threads, for which the simulated clock waits.
   std::size_t clock_holds = 0;
   /// Set by a handler that has queued tasks for another thread. They run right after it, with no wait for a

@@ -10,32 +10,19 @@
 
 namespace rondo::detail {
 
-class Shutdown;
-inline Shutdown& current_shutdown();
-
 /// Aborts a loop's coroutines and chains of Tasks, waits for the coroutines and all clean-up, and stops the
 /// loop. A loop has one.
 class Shutdown final : public Waiter {
  public:
-  Shutdown() : Waiter(nullptr), loop_(current<LoopCore>("shutdown()")) {
-    loop_.after_run = [](bool was_stopped) { current_shutdown().notice_end_of_run(was_stopped); };
-  }
+  Shutdown() noexcept : Waiter(nullptr) {}
 
   /// `done` is destroyed when the shutdown has ended, or at teardown if that comes first.
-  void start(std::shared_ptr<void> done) {
+  void start(LoopCore& loop, std::shared_ptr<void> done) {
     done_.push_back(std::move(done));
-    if (done_.size() != 1 && !std::exchange(is_stuck_, false)) return;
-    if (is_parked()) unpark();
-    running_.clear();
+    if (done_.size() != 1) return;
+    loop_ = &loop;
     rounds_left_ = pauses_left_ = most_rounds;
-    loop_.queue_macrotask(*this);
-  }
-
-  /// For a thread that cannot know whether the loop will run again: `done` also goes as soon as the loop is not
-  /// running, and has nothing to abort.
-  void add_outsider(std::shared_ptr<void> done) {
-    outsiders_.push_back(std::move(done));
-    release_outsiders_if_idle();
+    loop.queue_macrotask(*this);
   }
 
   /// Ends a Task of the loop's own that waits for the shutdown, which would wait for a shield round it.
@@ -56,21 +43,16 @@ class Shutdown final : public Waiter {
   void run(Scheduler& scheduler) override {
     LoopCore& loop = LoopCore::of(scheduler);
     take_source();
-    is_stuck_ = false;
     bool goes_on = false;
     const ScopeExit finish([&] {
       if (goes_on) return;
       std::exchange(done_, {});
-      std::exchange(outsiders_, {});
       loop.stop();
     });
     while (!running_.empty() && !running_.back()->is_pending()) running_.pop_back();
     // Among microtasks a Task may be on its way from one owner to the next, or clean-up about to start.
     if (running_.empty() && rounds_left_ == 0) return;
-    if (running_.empty() && loop.microtasks.empty() && !pauses_for_clean_up()) {
-      --rounds_left_;
-      abort_all(loop);
-    }
+    if (running_.empty() && loop.microtasks.empty()) begin_round();
     goes_on = !running_.empty() || !loop.microtasks.empty();
     if (!running_.empty()) {
       const Ref<StateBase> next = std::move(running_.back());  // held no longer, so that it can be abandoned
@@ -83,7 +65,7 @@ class Shutdown final : public Waiter {
 
   void abandon() noexcept override {
     unlink();
-    loop_.queue_microtask(*this);
+    loop_->queue_microtask(*this);
   }
 
   void discard() noexcept override {
@@ -95,73 +77,63 @@ class Shutdown final : public Waiter {
   // An interval or a listener can go on starting coroutines for ever.
   static constexpr int most_rounds = 16;
 
-  static StateBase* abortable_product(Waiter& waiter) noexcept {
-    StateBase* const product = waiter.awaited_as();
-    const bool is_abortable =
-        product && (product->began_as_task() || product->flags.shielded || waiter.suspension_point());
-    return is_abortable ? product : nullptr;
-  }
+  enum class Reach : std::uint8_t {
+    all_but_held,  // a Task that has a handle and no consumer may be a step of clean-up, to be awaited later
+    tasks,
+    shared_chains  // last, since clean-up may need their values
+  };
 
-  void notice_end_of_run(bool was_stopped) {
-    is_stuck_ = !was_stopped && is_parked();
-    release_outsiders_if_idle();
-  }
-
-  void release_outsiders_if_idle() {
-    if (outsiders_.empty() || loop_.run_state != LoopCore::Run::none) return;
-    bool is_idle = true;
-    loop_.for_each_waiter([&](Waiter& waiter) { is_idle = is_idle && !abortable_product(waiter); });
-    if (is_idle) std::exchange(outsiders_, {});
-  }
-
-  // A further round would abort the Tasks that clean-up holds, and has yet to await.
-  bool pauses_for_clean_up() {
-    if (rounds_left_ == most_rounds || pauses_left_ == 0) return false;
-    gather_clean_up();
-    if (running_.empty()) return false;
-    --pauses_left_;
-    return true;
-  }
-
-  void gather_clean_up() {
-    loop_.for_each_waiter([&](Waiter& waiter) {
-      if (StateBase* const clean_up = waiter.clean_up()) running_.emplace_back(clean_up);
-    });
+  void begin_round() {
+    if (rounds_left_ != most_rounds && pauses_left_ != 0) gather_clean_up();
+    if (!running_.empty()) {
+      --pauses_left_;
+      return abort_roots(Reach::all_but_held);
+    }
+    --rounds_left_;
+    abort_roots(Reach::tasks);
+    if (running_.empty() && loop_->microtasks.empty()) abort_roots(Reach::shared_chains);
   }
 
   // Only the roots are aborted, and pass it down, so that shields hold. A Task is a root unless its consumer
   // would pass an abort on, which a Promise's chain or an Asio handler does not.
-  void abort_all(Realm& realm) {
+  void abort_roots(Reach reach) {
     const auto for_each_abortable = [&](auto visit) {
-      realm.for_each_waiter([&](Waiter& waiter) {
-        if (StateBase* const product = abortable_product(waiter)) visit(waiter, *product);
+      loop_->for_each_waiter([&](Waiter& waiter) {
+        StateBase* const product = waiter.awaited_as();
+        if (!product) return;
+        const bool is_task = reach == Reach::shared_chains ? product->began_as_task() : product->flags.is_task;
+        if (is_task || product->flags.shielded || waiter.suspension_point()) visit(waiter, *product);
       });
     };
     for_each_abortable([](Waiter& /*waiter*/, StateBase& product) { product.is_marked = true; });
     for_each_abortable([](Waiter& waiter, StateBase& /*product*/) {
       if (waiter.source && waiter.source->flags.is_task) waiter.source->is_marked = false;
     });
+    const bool spares_held = reach == Reach::all_but_held;
     std::vector<Ref<StateBase>> roots;
     for_each_abortable([&](Waiter& waiter, StateBase& product) {
-      if (waiter.suspension_point()) running_.emplace_back(&product);
-      if (product.is_marked) roots.emplace_back(&product);
+      if (waiter.suspension_point() && !spares_held) running_.emplace_back(&product);
+      const bool is_held = product.flags.owned && !product.flags.consumed;
+      if (product.is_marked && !(spares_held && is_held)) roots.emplace_back(&product);
     });
-    for (const auto& root : roots) realm.abort(*root);
+    for (const auto& root : roots) loop_->abort(*root);
     gather_clean_up();
   }
 
-  LoopCore& loop_;
+  void gather_clean_up() {
+    loop_->for_each_waiter([&](Waiter& waiter) {
+      if (StateBase* const clean_up = waiter.clean_up()) running_.emplace_back(clean_up);
+    });
+  }
+
+  LoopCore* loop_ = nullptr;
   std::vector<Ref<StateBase>> running_;
   std::vector<std::shared_ptr<void>> done_;
-  std::vector<std::shared_ptr<void>> outsiders_;
   int rounds_left_ = 0;
-  int pauses_left_ = 0;
-  bool is_stuck_ = false;  // the loop ran out of work while this waited, so another call starts afresh
+  int pauses_left_ = 0;  // rounds that only let clean-up finish
 };
 
 RONDO_VISIBLE inline constinit LoopLocal<Shutdown> loop_shutdown;
-
-inline Shutdown& current_shutdown() { return *loop_shutdown; }
 
 /// Completes an Asio handler when it is destroyed, and holds work on its executor until then.
 template <class Handler>
@@ -203,12 +175,8 @@ class CompleteOnExit {
 };
 
 inline void start_shutdown(LoopCore& loop, std::shared_ptr<void> done) {
-  const std::thread::id runner = loop.last_runner;
-  if (done && runner != std::thread::id() && runner != std::this_thread::get_id())
-    loop.tell(
-        [done = std::exchange(done, nullptr)]() mutable { loop_shutdown->add_outsider(std::move(done)); });
   internal_executor(loop).execute(
-      [done = std::move(done)]() mutable { loop_shutdown->start(std::move(done)); });
+      [&loop, done = std::move(done)]() mutable { loop_shutdown->start(loop, std::move(done)); });
 }
 
 }  // namespace rondo::detail
