@@ -22,6 +22,10 @@ foreach(earlier_target rondo_compiled rondo_http_compiled)
   endif()
 endforeach()
 
+# For a file that includes <boost/json/src.hpp>. Up to Boost 1.91 that reads an object in the arguments of the placement
+# new that replaces it, and GCC drops the stores before.
+set(rondo_json_options $<$<CXX_COMPILER_ID:GNU>:-flifetime-dse=1>)
+
 # rondo_add_program(NAME SOURCES...): a program that uses rondo the plain, header-only way.
 function(rondo_add_program name)
   add_executable(${name} ${ARGN})

@@ -1,4 +1,5 @@
 rondo_add_program(ordering_runner runner.cpp interpreter.cpp watched.cpp)
+set_source_files_properties(runner.cpp PROPERTIES COMPILE_OPTIONS ${rondo_json_options})
 
 foreach(cases rules articles node node10 browser)
   add_test(NAME ordering.${cases} COMMAND ordering_runner --check ${CMAKE_CURRENT_SOURCE_DIR}/cases/${cases}.jsonl)
