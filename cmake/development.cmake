@@ -1,7 +1,5 @@
 # Settings and helpers for rondo's own programs. Nothing here reaches a project that uses rondo.
 
-# The headers are for C++20 services, and the packaging tests compile them as that.
-set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
