@@ -1,8 +1,8 @@
 #pragma once
 
-#include <boost/beast/http/fields.hpp>  // for rfc7230.hpp, which in Boost 1.81 cannot be included first
 #include <charconv>
 #include <rondo/concurrency/with_timeout.hpp>
+#include <rondo/http/beast.hpp>
 #include <rondo/http/client_pool.hpp>
 
 namespace rondo {

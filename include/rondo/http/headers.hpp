@@ -1,10 +1,10 @@
 #pragma once
 
 #include <algorithm>
-#include <boost/beast/http/fields.hpp>
 #include <boost/url/grammar/alnum_chars.hpp>
 #include <boost/url/grammar/lut_chars.hpp>
 #include <optional>
+#include <rondo/http/beast.hpp>
 #include <stdexcept>
 #include <string>
 #include <string_view>

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <array>
-#include <boost/beast/http/rfc7230.hpp>
 #include <cstdio>
 #include <ctime>
+#include <rondo/http/beast.hpp>
 #include <rondo/http/wire.hpp>
 
 // What the server says: the headers that it adds to a handler's response, and its own refusals.

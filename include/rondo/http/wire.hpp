@@ -1,8 +1,7 @@
 #pragma once
 
 #include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
+#include <rondo/http/beast.hpp>
 #include <rondo/http/message.hpp>
 #include <rondo/support/usage_error.hpp>
 
