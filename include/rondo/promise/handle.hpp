@@ -117,8 +117,9 @@ class Handle : public HandleTag {
   /// clean-up fails. An abort does not interrupt the clean-up.
   template <class F>
   auto finally(F&& cleanup, Where where = Where::current()) const {
-    static_assert(Callback<F>, "rondo: a finally() handler must take no arguments");
-    if constexpr (Callback<F>) {
+    constexpr bool fits = Callback<F>;  // asserting the concept itself draws a second error from GCC
+    static_assert(fits, "rondo: a finally() handler must take no arguments");
+    if constexpr (fits) {
       return link<T, Finally<task, std::decay_t<F>>>("finally()", where, std::in_place,
                                                      std::forward<F>(cleanup));
     } else {
