@@ -25,7 +25,7 @@ target_sources(rondo INTERFACE FILE_SET HEADERS BASE_DIRS include FILES ${rondo_
 target_compile_features(rondo INTERFACE cxx_std_20)
 target_link_libraries(rondo INTERFACE Boost::headers Threads::Threads)
 
-include(cmake/http.cmake)
+include(cmake/optional_targets.cmake)
 include(cmake/compiled.cmake)
 rondo_define_compiled(${PROJECT_SOURCE_DIR}/src)
 

@@ -14,7 +14,7 @@ else()
   list(APPEND warnings -Wno-deprecated-declarations) # Clang gives it inside Beast 1.81; GCC still checks rondo
 endif()
 add_compile_options(${warnings})
-foreach(earlier_target rondo_compiled rondo_http_compiled)
+foreach(earlier_target rondo_compiled rondo_tls_compiled)
   if(TARGET ${earlier_target})
     target_compile_options(${earlier_target} PRIVATE ${warnings})
   endif()

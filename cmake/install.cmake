@@ -7,7 +7,7 @@ install(EXPORT rondo-targets NAMESPACE rondo:: DESTINATION ${package_dir})
 configure_package_config_file(cmake/rondo-config.cmake.in rondo-config.cmake INSTALL_DESTINATION ${package_dir})
 write_basic_package_version_file(rondo-config-version.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
 install(FILES ${PROJECT_BINARY_DIR}/rondo-config.cmake ${PROJECT_BINARY_DIR}/rondo-config-version.cmake
-              cmake/compiled.cmake cmake/http.cmake src/rondo.cpp src/asio_ssl.cpp
+              cmake/compiled.cmake cmake/optional_targets.cmake src/rondo.cpp src/asio_ssl.cpp
         DESTINATION ${package_dir})
 
 file(RELATIVE_PATH rondo_includes_from_pkgconfig ${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})

@@ -1,2 +1,2 @@
-// Asio's TLS functions, built once for rondo::http_compiled.
+// Asio's TLS functions, built once for rondo::tls_compiled.
 #include <boost/asio/ssl/impl/src.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Files, read and written off the loop.
+// Files, read and written without blocking the loop.
 
-#include <rondo/io/files.hpp>
-#include <rondo/rondo.hpp>
+#include <rondo/fs/files.hpp>
+#include <rondo/stream.hpp>

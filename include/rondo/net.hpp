@@ -1,6 +1,8 @@
 #pragma once
 
-// TCP servers and clients.
+// TCP and Unix sockets, UDP and name lookups.
 
-#include <rondo/io/listener.hpp>
-#include <rondo/rondo.hpp>
+#include <rondo/net/connect.hpp>
+#include <rondo/net/listener.hpp>
+#include <rondo/net/udp.hpp>
+#include <rondo/stream.hpp>

@@ -2,5 +2,5 @@
 
 // Waiting for SIGINT, SIGTERM and other signals.
 
-#include <rondo/io/signal_wait.hpp>
+#include <rondo/process/signals.hpp>
 #include <rondo/rondo.hpp>

@@ -16,7 +16,7 @@ add_test(NAME http COMMAND ${RONDO_NODE} ${CMAKE_CURRENT_SOURCE_DIR}/with_node_s
 add_executable(http_test_server server.cpp)
 target_link_libraries(http_test_server PRIVATE rondo::http_compiled)
 # UBSan's check of dynamic types needs a pipe, so it raises false alarms once descriptors have run out.
-foreach(part http_test_server rondo_compiled rondo_http_compiled)
+foreach(part http_test_server rondo_compiled rondo_tls_compiled)
   target_compile_options(${part} PRIVATE -fno-sanitize=vptr)
 endforeach()
 add_test(NAME http_clients COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/clients.py

@@ -12,8 +12,8 @@ HEADERS = sorted(path for path in (ROOT / "include/rondo").rglob("*") if path.is
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # A folder includes only itself and those before it.
-LAYERS = ["support", "jobs", "promise", "loop", "interop", "concurrency", "threads", "browser", "io", "http",
-          "diagnostics"]
+LAYERS = ["support", "jobs", "promise", "loop", "interop", "concurrency", "threads", "browser", "stream", "io", "net",
+          "fs", "process", "tls", "http", "diagnostics"]
 WITHOUT_ASIO = LAYERS[:3]
 
 REFUSALS = {

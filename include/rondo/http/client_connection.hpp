@@ -5,7 +5,9 @@
 #include <boost/asio/ssl/stream.hpp>
 #include <rondo/concurrency/task_group.hpp>
 #include <rondo/http/wire.hpp>
-#include <rondo/io/dial.hpp>
+#include <rondo/interop/use_task.hpp>
+#include <rondo/net/connect.hpp>
+#include <rondo/tls/verification.hpp>
 
 namespace rondo::detail {
 
@@ -42,24 +44,12 @@ class ClientConnection {
   /// Starts TLS. Fails with OpenSSL's reason if the certificate is not trusted, or is for another host.
   Task<> secure(boost::asio::ssl::context& context) {
     SSL* const ssl = tls_.emplace(socket_, context).native_handle();
-    X509_VERIFY_PARAM* const checks = ::SSL_get0_param(ssl);
-    ::X509_VERIFY_PARAM_set_hostflags(checks, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    // Certificates and server names have no dot at the end.
-    const std::string name = route.host.substr(0, route.host.find_last_not_of('.') + 1);
-    const char* const host = name.c_str();
-    if (::X509_VERIFY_PARAM_set1_ip_asc(checks, host) != 1 &&
-        (name.empty() || ::X509_VERIFY_PARAM_set1_host(checks, host, 0) != 1 ||
-         SSL_set_tlsext_host_name(ssl, host) != 1)) {
-      throw boost::system::system_error(boost::asio::error::invalid_argument, "TLS cannot use this host name");
-    }
-    tls_->set_verify_mode(route.verifies ? boost::asio::ssl::verify_peer : boost::asio::ssl::verify_none);
+    expect_host(ssl, route.host, route.verifies);
     try {
       co_await tls_->async_handshake(boost::asio::ssl::stream_base::client, use_task);
     } catch (const boost::system::system_error& failure) {
-      const long verdict = route.verifies ? ::SSL_get_verify_result(ssl) : X509_V_OK;
-      throw boost::system::system_error(failure.code(), verdict == X509_V_OK
-                                                            ? "the TLS handshake failed"
-                                                            : ::X509_verify_cert_error_string(verdict));
+      const char* const fault = certificate_fault(ssl);
+      throw boost::system::system_error(failure.code(), fault ? fault : "the TLS handshake failed");
     }
   }
 

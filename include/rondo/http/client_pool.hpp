@@ -1,18 +1,15 @@
 #pragma once
 
 #include <list>
-#include <map>
 #include <rondo/http/client_connection.hpp>
 #include <rondo/loop/loop_local.hpp>
-#include <rondo/threads/offload.hpp>
+#include <rondo/tls/context.hpp>
 
 namespace rondo::detail {
 
-/// A loop's idle connections, and its trusted certificates. An idle connection has no operation pending and
+/// A loop's idle connections. An idle connection has no operation pending and
 /// its timer is unreferenced, so it does not keep the loop running.
 class ClientPool {
-  using TlsContext = std::shared_ptr<boost::asio::ssl::context>;
-
  public:
   using Connection = std::unique_ptr<ClientConnection>;
 
@@ -40,11 +37,12 @@ class ClientPool {
   }
 
   Task<Connection> open(Route route) {
-    TlsContext context;
-    if (route.is_secure) context = co_await tls_context(route.ca_file);
-    auto socket = co_await dial(route.host, route.port);
-    auto connection = std::make_unique<ClientConnection>(std::move(route), std::move(socket));
-    if (context) co_await connection->secure(*context);
+    TlsContexts::Pointer context;
+    if (route.is_secure)
+      context = co_await tls_contexts->get(TlsSettings::of(tls::ClientOptions{route.ca_file}));
+    Connected connected = co_await dial(route.host, route.port);
+    auto connection = std::make_unique<ClientConnection>(std::move(route), std::move(connected).to_asio());
+    if (context) co_await connection->secure(context->asio);
     co_return std::move(connection);
   }
 
@@ -57,26 +55,7 @@ class ClientPool {
     ScopedTimer expiry;
   };
 
-  // Reading the system's certificates takes tens of milliseconds, so it is done once, and off the loop.
-  Promise<TlsContext> tls_context(const std::string& ca_file) {
-    Promise<TlsContext>& context = contexts_[ca_file];
-    if (!context.valid() || Access::state(context)->is_rejected()) {
-      context = offload([ca_file] { return load(ca_file); }, {.borrows = false}).share();
-    }
-    return context;
-  }
-
-  static TlsContext load(const std::string& ca_file) {
-    auto context = std::make_shared<boost::asio::ssl::context>(boost::asio::ssl::context::tls_client);
-    SSL_CTX_set_min_proto_version(context->native_handle(), TLS1_2_VERSION);
-    ErrorCode error;
-    ca_file.empty() ? context->set_default_verify_paths(error) : context->load_verify_file(ca_file, error);
-    if (error) throw boost::system::system_error(error, "cannot load the certificates in " + excerpt(ca_file));
-    return context;
-  }
-
   std::list<Idle> idle_;
-  std::map<std::string, Promise<TlsContext>> contexts_;
 };
 
 RONDO_VISIBLE inline constinit LoopLocal<ClientPool> client_pool;

@@ -3,7 +3,7 @@
 #include <functional>
 #include <rondo/concurrency/task_group.hpp>
 #include <rondo/http/server_connection.hpp>
-#include <rondo/io/acceptor.hpp>
+#include <rondo/net/acceptor.hpp>
 
 namespace rondo {
 namespace http {
@@ -42,10 +42,13 @@ class ServiceOf final : public HttpService {
 
 /// A server's listener and its connections, on one loop.
 class ServerCore final : public Counted {
+  using SocketAcceptor = Acceptor<boost::asio::ip::tcp::socket>;
+
  public:
   ServerCore(Ref<HttpService> service, const http::ServeOptions& options)
       : service_(std::move(service)),
-        acceptor_(options.port, std::string(options.address), options.reuse_port) {}
+        acceptor_(SocketAcceptor::open(ListeningSocket::tcp(options.port, options.address, options.reuse_port),
+                                       [](Connected connected) { return std::move(connected).to_asio(); })) {}
 
   /// Accepts until the server is closed, and ends when its connections have.
   static Task<> run(Ref<ServerCore> self) {
@@ -62,7 +65,7 @@ class ServerCore final : public Counted {
     self->done_.resolve();
   }
 
-  std::uint16_t port() const { return acceptor_.local_endpoint().port(); }
+  std::uint16_t port() const { return acceptor_.checked("port()").endpoint("port()").port(); }
 
   /// Makes `work` a part of the server: it is waited for, and aborted with the connections.
   /// `on_close(grace)` is called whenever the server is asked to close.
@@ -73,7 +76,7 @@ class ServerCore final : public Counted {
   }
 
   void close(Delay grace) {
-    acceptor_.close();
+    acceptor_.at_home("close()").close();
     if (!members_.is_pending()) return;
     service_->is_closing = true;
     service_->connections.for_each([](ServerConnection& connection) { connection.close_if_idle(); });
@@ -97,10 +100,10 @@ class ServerCore final : public Counted {
 
   Task<> accept_all(TaskGroup& group) {
     group_ = &group;
-    const ScopeExit stop_listening([this] { acceptor_.close(); });
+    const ScopeExit stop_listening([this] { acceptor_.checked("serve()").close(); });
     try {
       for (;;) {
-        auto socket = co_await acceptor_.accept();
+        auto socket = co_await acceptor_.checked("serve()").take();
         if (!service_->is_closing) group.add(ServerConnection::run(service_, std::move(socket)));
       }
     } catch (const ClosedError&) {  // NOLINT(bugprone-empty-catch): the connections go on
@@ -108,7 +111,7 @@ class ServerCore final : public Counted {
   }
 
   Ref<HttpService> service_;
-  Acceptor acceptor_;
+  SocketAcceptor::Handle acceptor_;
   WithResolvers<Promise<>> done_ = Promise<>::with_resolvers();
   AbortHandle members_;
   TaskGroup* group_ = nullptr;

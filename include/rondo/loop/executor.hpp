@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rondo/loop/helper_thread.hpp>
+#include <rondo/promise/home.hpp>
 
 namespace rondo {
 
@@ -145,6 +146,18 @@ namespace detail {
 /// An executor for rondo's own messages to `loop`, which stand whatever becomes of their sender.
 inline LoopExecutor internal_executor(LoopCore& loop) noexcept {
   return LoopExecutor(loop.shared_from_this(), Operations::internal_id);
+}
+
+/// For a handle's destructor: has `loop` call and destroy `action`. That happens now, unless another thread is
+/// running the loop.
+template <class Action>
+void call_at_home(LoopCore& loop, Action action) noexcept {
+  const LoopExecutor home = internal_executor(loop);
+  if (at_home_of(loop.pending_key, [&](Realm& /*realm*/) { Action(std::move(action))(); })) return;
+  try {
+    home.execute(std::move(action));
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is left to teardown
+  }
 }
 
 /// One of the current loop that keeps the loop running for as long as it, or a copy, exists.

@@ -180,7 +180,7 @@ class LoopCore final : public Phases, public std::enable_shared_from_this<LoopCo
   RONDO_DECL void await_poll() noexcept;
   RONDO_DECL void cancel_operations() noexcept;
   RONDO_DECL void wait_for_operations() noexcept;
-  RONDO_DECL void cancel_sockets() noexcept;
+  RONDO_DECL bool cancel_sockets() noexcept;
   RONDO_DECL bool discard_jobs() noexcept;
   RONDO_DECL bool discard_attachments() noexcept;
 

@@ -44,8 +44,8 @@ class Operations {
   /// What somebody outside waits for: an Asio handler that is to get a Task's outcome, or a message port.
   /// Cancelling one destroys the handler, or closes the port.
   List<Operation> waiting;
-  /// rondo's own sockets. Cancelling destroys them, since their handles, and even frames, can outlast the
-  /// `io_context`.
+  /// Streams, youngest first, and then descriptors. Cancelling closes them, since their handles, and even
+  /// frames, can outlast the `io_context`.
   List<Operation> sockets;
 
   /// How many of `awaited` should end soon after they are cancelled.

@@ -64,9 +64,8 @@ RONDO_DECL void LoopCore::on_host_shutdown() noexcept {
   gate.deliver_mail();  // the handlers of operations that have ended
   if (!operations.awaited.empty()) return;
   if (stage() == Stage::awaiting_poll) cancel_operations();
-  while (discard_jobs() || discard_attachments()) {
+  while (discard_jobs() || discard_attachments() || cancel_sockets()) {
   }
-  cancel_sockets();
   if (host.is_owned()) host.discard_handlers();  // those of operations that destructors started
   pool.release_slabs();
   stage_ = Stage::finished;
@@ -114,8 +113,10 @@ RONDO_DECL void LoopCore::wait_for_operations() noexcept {
                      std::chrono::steady_clock::now() + patience);
 }
 
-RONDO_DECL void LoopCore::cancel_sockets() noexcept {
+RONDO_DECL bool LoopCore::cancel_sockets() noexcept {
+  const bool had_any = !operations.sockets.empty();
   while (Operation* socket = operations.sockets.pop_front()) socket->cancel();
+  return had_any;
 }
 
 RONDO_DECL bool LoopCore::discard_jobs() noexcept {

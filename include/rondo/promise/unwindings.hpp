@@ -54,6 +54,9 @@ class Unwindings {
 
   RONDO_HOT bool is_any_under_way() const noexcept { return (exceptions_in_flight() | scopes_) != 0; }
 
+  /// How many are under way.
+  int depth() const noexcept { return exceptions_in_flight() + scopes_; }
+
   /// `task` has been made during one, which is over by the next of `microtasks`: null at teardown.
   RONDO_COLD void note_new(StateBase& task, JobQueue* microtasks) noexcept {
     task.was_made_while_unwinding = true;
@@ -81,8 +84,6 @@ class Unwindings {
 
     Unwindings& unwindings;
   };
-
-  int depth() const noexcept { return exceptions_in_flight() + scopes_; }
 
   int scopes_ = 0;
   int depth_of_run_ = 0;                          // more than 0 if a destructor is running the loop

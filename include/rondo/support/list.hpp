@@ -41,6 +41,7 @@ class List {
 
   bool empty() const noexcept { return head_.next == &head_; }
   Node& front() const noexcept { return node_of(*head_.next); }
+  Node& back() const noexcept { return node_of(*head_.prev); }
 
   /// Null after the last node.
   Node* after(const Hook& node) const noexcept { return node.next == &head_ ? nullptr : &node_of(*node.next); }

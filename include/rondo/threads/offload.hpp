@@ -11,6 +11,8 @@ struct OffloadOptions {
   /// Whether the work uses anything that it does not own. If not, letting go does not wait for it.
   /// A callable that captures nothing never borrows.
   bool borrows = true;
+  /// The threads to run it on, in place of the process's own pool. It must outlive the work.
+  boost::asio::thread_pool* pool = nullptr;
 };
 
 namespace detail {
@@ -81,10 +83,11 @@ template <class F, class T = OffloadResult<F>>
 class OffloadState final : public PooledState<OffloadState<F, T>, T>, public ThreadedWork, public Job {
  public:
   template <class G>
-  static Task<T> start(LoopCore& loop, G&& work, bool borrows, Where where) {
-    auto state = loop.make<OffloadState>(loop, std::forward<G>(work), borrows, where);
+  static Task<T> start(LoopCore& loop, G&& work, OffloadOptions options, Where where) {
+    using Pool = std::conditional_t<sizeof(F) != 0, boost::asio::thread_pool, void>;  // compiled only if used
+    auto state = loop.make<OffloadState>(loop, std::forward<G>(work), options.borrows, where);
     if (loop.is_closed()) return make_handle<true>(std::move(state));
-    auto& pool = offload_pool<std::conditional_t<sizeof(F) != 0, boost::asio::thread_pool, void>>();
+    Pool& pool = options.pool ? *options.pool : offload_pool<Pool>();
     boost::asio::require(pool.get_executor(), boost::asio::execution::blocking.never)
         .execute([shared = state->shared_] { run_on_pool(shared); });
     state->hold_ = hold_current_loop("offload()");
@@ -218,10 +221,10 @@ auto offload(F&& work, OffloadOptions options = {}, detail::Where where = detail
   using Work = std::decay_t<F>;
   using State = detail::OffloadState<Work>;
   auto& loop = detail::current<detail::LoopCore>("offload()");
-  const bool borrows = options.borrows && !std::is_empty_v<Work> && !std::is_pointer_v<Work>;
-  if (!detail::must_hold(loop)) return State::start(loop, std::forward<F>(work), borrows, where);
-  return detail::hold(loop, [&loop, work = std::forward<F>(work), borrows, where]() mutable {
-    return State::start(loop, std::move(work), borrows, where);
+  options.borrows = options.borrows && !std::is_empty_v<Work> && !std::is_pointer_v<Work>;
+  if (!detail::must_hold(loop)) return State::start(loop, std::forward<F>(work), options, where);
+  return detail::hold(loop, [&loop, work = std::forward<F>(work), options, where]() mutable {
+    return State::start(loop, std::move(work), options, where);
   });
 }
 

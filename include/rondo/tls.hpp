@@ -1,0 +1,6 @@
+#pragma once
+
+// TLS over any stream. Link `rondo::tls`.
+
+#include <rondo/net.hpp>
+#include <rondo/tls/handshake.hpp>
