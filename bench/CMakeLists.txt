@@ -12,3 +12,8 @@ if(TARGET rondo::http)
   target_link_libraries(rondo_bench PRIVATE rondo::http)
   target_compile_definitions(rondo_bench PRIVATE RONDO_BENCH_HTTP)
 endif()
+
+if(TARGET rondo::tls)
+  target_link_libraries(rondo_bench PRIVATE rondo::tls)
+  target_compile_definitions(rondo_bench PRIVATE RONDO_BENCH_TLS)
+endif()

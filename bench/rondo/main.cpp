@@ -23,6 +23,16 @@ int main(int argc, char** argv) {
                   {"worker_oneway", worker_oneway},
                   {"mem_coroutine", mem_coroutine},
                   {"mem_timer", mem_timer},
+                  {"lines_awaited", lines_awaited},
+                  {"lines_batched", lines_batched},
+                  {"fan_out", fan_out},
+                  {"file_read", file_read},
+                  {"file_append", file_append},
+                  {"pipeline_plain", pipeline_plain},
+#ifdef RONDO_BENCH_TLS
+                  {"pipeline_tls", pipeline_tls},
+#endif
+                  {"child_run", child_run},
 #ifdef RONDO_BENCH_HTTP
                   {"http_hello", http_hello},
 #endif

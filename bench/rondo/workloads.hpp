@@ -29,6 +29,15 @@ u64 timer_fire(u64 n);
 u64 worker_roundtrip(u64 n);
 u64 worker_oneway(u64 n);
 
+u64 lines_awaited(u64 n);
+u64 lines_batched(u64 n);
+u64 fan_out(u64 n);
+u64 file_read(u64 n);
+u64 file_append(u64 n);
+u64 pipeline_plain(u64 n);
+u64 pipeline_tls(u64 n);
+u64 child_run(u64 n);
+
 u64 http_hello(u64 port);
 u64 tcp_echo(u64 port);
 u64 http_canned(u64 port);
