@@ -8,7 +8,8 @@ rondo_check_sample(factorial_worker
 
 rondo_add_sample(phase_order phase_order.cpp)
 rondo_add_sample(chat chat.cpp)
-set(driven_samples phase_order chat)
+rondo_add_sample(job_runner job_runner.cpp)
+set(driven_samples phase_order chat job_runner)
 
 find_package(OpenSSL QUIET)
 find_program(RONDO_REDIS_SERVER redis-server)
