@@ -1,6 +1,6 @@
 # A program of its own, since it replaces operator new. Clang's ThreadSanitizer does not allow that.
 if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_FLAGS MATCHES "sanitize=thread"))
-  rondo_add_tests(allocation allocation_test.cpp failing_new.cpp)
+  rondo_add_tests(allocation allocation_test.cpp io_allocation_test.cpp failing_new.cpp)
   set_target_properties(allocation_tests PROPERTIES UNITY_BUILD OFF)
 endif()
 

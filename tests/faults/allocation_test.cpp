@@ -1,35 +1,10 @@
 #include <boost/asio/post.hpp>
 
-#include "failing_new.hpp"
-#include "helpers.hpp"
+#include "fail_each_allocation.hpp"
 
 using namespace test;
 
 namespace {
-
-/// Runs `script` once for each of its allocations, failing that one. It must give `expected` or `bad_alloc`,
-/// and leave a loop that works. Under AddressSanitizer every block is an allocation, and leaks are found.
-void fail_each_allocation(const std::function<Task<int>()>& script, int expected) {
-  long failures = 0;
-  for (bool has_failed = true; has_failed; ++failures) {
-    rondo::EventLoop loop(simulated);
-    std::exception_ptr error;
-    int value = 0;
-    loop.run([&] { rondo::on_uncaught_exception([&](const std::exception_ptr& thrown) { error = thrown; }); });
-    allocations_until_failure = failures;
-    try {
-      value = loop.run([&] { return script(); });
-    } catch (...) {
-      error = std::current_exception();
-    }
-    has_failed = std::exchange(allocations_until_failure, -1) < 0;
-    BOOST_TEST_CONTEXT("allocation " << failures) {
-      error ? expect_in(describe(error), "bad_alloc") : expect(value, expected);
-      expect(loop.run([] { return after(1ms, 1); }), 1);
-    }
-  }
-  BOOST_TEST(failures > 1);
-}
 
 Task<int> adopt_from(Promise<int> source) { co_return source; }
 

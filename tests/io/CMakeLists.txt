@@ -1,1 +1,2 @@
-rondo_add_tests(io sockets.cpp abort.cpp connections.cpp polling.cpp lookups.cpp files_and_signals.cpp)
+rondo_add_tests(io sockets.cpp abort.cpp connections.cpp polling.cpp lookups.cpp unix_and_udp.cpp files.cpp signals.cpp
+                processes.cpp)

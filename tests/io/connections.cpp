@@ -84,6 +84,43 @@ BOOST_AUTO_TEST_CASE(a_socket_that_is_destroyed_between_runs_closes) {
   loop.run([&] { return gives(ends.far.read(), "<end>"); });
 }
 
+BOOST_AUTO_TEST_CASE(a_dropped_socket_lingers_for_a_limited_time_and_an_aborted_one_not_at_all) {
+  const auto lingering = [](bool is_aborted, bool peer_talks) {
+    boost::asio::io_context other;
+    boost::asio::ip::tcp::socket peer(other, boost::asio::ip::tcp::v4());
+    peer.set_option(boost::asio::socket_base::receive_buffer_size(1));
+    peer.set_option(boost::asio::ip::tcp::no_delay(true));
+    rondo::EventLoop loop(test::simulated);
+    loop.run([&]() -> Task<> {
+      const auto listener = net::listen(0);
+      peer.connect(listener.local_endpoint());
+      const net::Socket socket = co_await listener.accept();
+      co_await socket.write(std::string(10'000, 'x'));
+      if (is_aborted) socket.abort();
+      if (peer_talks) rondo::set_interval([&] { peer.send(boost::asio::buffer("x")); }, 700ms).unref();
+    });
+    return loop.run(test::now_ms);
+  };
+  BOOST_TEST(lingering(true, false) == 0);
+  BOOST_TEST(lingering(false, false) / 1000 == 5);
+  BOOST_TEST(lingering(false, true) == 30'000);
+}
+
+BOOST_AUTO_TEST_CASE(every_socket_is_close_on_exec) {
+  rondo::run([]() -> Task<> {
+    const auto listener = net::listen(0);
+    const auto datagrams = net::udp(0);
+    const Ends ends = co_await connected();
+    int sockets = 0;
+    for (int descriptor = STDERR_FILENO + 1; descriptor < 100; ++descriptor) {
+      struct stat status{};
+      if (fstat(descriptor, &status) != 0 || !S_ISSOCK(status.st_mode)) continue;
+      sockets += fcntl(descriptor, F_GETFD) == FD_CLOEXEC ? 1 : 0;
+    }
+    BOOST_TEST(sockets == 4);
+  });
+}
+
 BOOST_AUTO_TEST_CASE(a_socket_may_outlive_its_loop_and_the_io_context_in_either_order) {
   Ends ends;
   rondo::run([&] { wait_for_everything(ends, [] { rondo::EventLoop::current().stop(); }); });
@@ -175,6 +212,16 @@ BOOST_AUTO_TEST_CASE(an_aborted_accept_takes_no_connection_and_close_fails_a_pen
     co_await rondo::delay(1ms);
     listener.close();
     co_await fails_with(std::move(pending), "the listener is closed");
+  });
+}
+
+BOOST_AUTO_TEST_CASE(a_connection_passes_many_accepts_that_were_dropped) {
+  rondo::run([]() -> Task<> {
+    const auto listener = net::listen(0);
+    for (int i = 0; i < 20'000; ++i) listener.accept();
+    const auto client = test::plain_client(listener);
+    const net::Socket accepted = co_await listener.accept();
+    BOOST_TEST(accepted.remote_endpoint() == client.local_endpoint());
   });
 }
 

@@ -278,8 +278,9 @@ BOOST_AUTO_TEST_CASE(an_abort_in_mid_write_closes_the_connection) {
     auto next = ends.near.write("must not follow half a message");
     co_await fails_with(std::move(torn), "TimeoutError");
     co_await fails_with(std::move(next), "a write was aborted partway");
-    const std::string all = co_await test::read_to_end(ends.far);
-    BOOST_TEST(all.find_first_not_of('x') == std::string::npos);
+    co_await fails_with(ends.far.read_all(test::flood), "Connection reset");
+    const auto all = co_await ends.far.read(test::flood);
+    BOOST_TEST(all->find_first_not_of('x') == std::string::npos);
   });
 }
 

@@ -3,8 +3,8 @@
 #include <netinet/tcp.h>
 
 #include <rondo/io/descriptor_transport.hpp>
+#include <rondo/io/linger.hpp>
 #include <rondo/net/address.hpp>
-#include <rondo/net/linger.hpp>
 #include <variant>
 
 namespace rondo::detail {
@@ -33,15 +33,7 @@ class SocketTransport final : public DescriptorTransport {
       set_socket_option(descriptor(), IPPROTO_TCP, TCP_CORK, 0);
   }
 
-  void close(Closing how) noexcept override {
-    Descriptor socket = release_descriptor();
-    if (how == Closing::broken) {
-      const linger reset{.l_onoff = 1, .l_linger = 0};
-      ::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-    } else if (how != Closing::requested && !has_seen_end && !executor.core().is_closed()) {
-      guard([&] { Linger::close(std::move(socket), is_tcp(), scratch()); });
-    }
-  }
+  void close(Closing how) noexcept override { Linger::close(release_descriptor(), how, has_seen_end); }
 
   std::string name() const override {
     if (!is_tcp()) return std::get<std::string>(peer_);

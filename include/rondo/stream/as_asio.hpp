@@ -55,8 +55,9 @@ class AsioAdapter {
     return compose<Signature>(start, [size](ErrorCode& /*error*/) { return size; }, token);
   }
 
-  /// As `Stream::close`.
+  /// As those of `Stream`.
   void close() const { stream_.close(); }
+  void abort() const { stream_.abort(); }
 
   /// How Beast ends a WebSocket's connection.
   template <class Handler>

@@ -79,6 +79,8 @@ class StreamCore final : public StreamState, private TransportOwner, private Ope
   void on_idle() noexcept override {
     const bool is_finished = reader.has_seen_end() && writer.has_ended();
     if (!(is_finished || handles_ == 0) || !reader.is_idle() || !writer.is_idle()) return;
+    const bool must_end = traits.needs_end && is_open && !writer.has_ended() && !loop().is_closed();
+    if (must_end) return guard([this] { writer.end(); });
     close(!is_finished && (was_unwound_ || loop().is_closed()) ? Closing::unwound : Closing::finished, nullptr);
   }
 

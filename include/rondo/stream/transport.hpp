@@ -40,6 +40,8 @@ class Transport : public std::enable_shared_from_this<Transport> {
     bool gathers_writes = false;
     /// False if a send always finishes soon, as to a disk. An abort then waits for it, and tears no write.
     bool can_stall = true;
+    /// Its `close` cannot show the peer a clean end, so a stream that is dropped calls `end` first.
+    bool needs_end = false;
     /// As in "the stream is closed".
     const char* noun = "stream";
   };

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <boost/asio/ssl/stream.hpp>
-#include <rondo/stream/asio_transport.hpp>
+#include <rondo/io/asio_transport.hpp>
 #include <rondo/stream/task_fed_transport.hpp>
 #include <rondo/tls/context.hpp>
 #include <rondo/tls/tls_records.hpp>

@@ -5,6 +5,7 @@
 #include <boost/asio/socket_base.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/system/system_error.hpp>
+#include <rondo/io/linger.hpp>
 #include <rondo/stream/stream.hpp>
 
 namespace rondo {
@@ -21,6 +22,12 @@ template <class S>
 concept AsioWritable = requires(S& stream, boost::asio::const_buffer bytes, TransferHandler handler) {
   stream.async_write_some(bytes, handler);
 };
+
+template <class S>
+concept AsioSocket = requires(S& socket) { socket.shutdown(boost::asio::socket_base::shutdown_send); };
+
+template <class S>
+concept AsioTls = requires(S& stream) { SSL_get_shutdown(stream.native_handle()); };
 
 /// The socket, pipe or whatever else lies under all layers of an Asio or Beast stream.
 template <class S>
@@ -53,7 +60,7 @@ class AsioTransport final : public Transport {
 
  public:
   AsioTransport(S stream, LoopExecutor home)
-      : Transport({.reads = AsioReadable<S>, .writes = AsioWritable<S>}),
+      : Transport({.reads = AsioReadable<S>, .writes = AsioWritable<S>, .needs_end = AsioTls<S>}),
         stream_(std::move(stream)),
         home_(std::move(home)) {}
 
@@ -80,15 +87,17 @@ class AsioTransport final : public Transport {
       for (const std::string_view part : parts) output_.append(part.substr(0, step - output_.size()));
       boost::asio::async_write(stream_, boost::asio::buffer(output_),
                                handler([this](const ErrorCode& error, std::size_t /*size*/) {
+                                 is_writing_ = false;
                                  check(error, "cannot write to ");
                                  resume_sending();
                                }));
+      is_writing_ = true;
     }
     return {output_.size(), true};
   }
 
   bool end() override {
-    if constexpr (requires { SSL_get_shutdown(stream_.native_handle()); }) {
+    if constexpr (AsioTls<S>) {
       send_closing_notice(stream_.native_handle(), [this] {
         stream_.async_shutdown(handler([this](const ErrorCode& error) {
           check(error, "cannot end the stream to ");
@@ -104,17 +113,16 @@ class AsioTransport final : public Transport {
 
   void close(Closing how) noexcept override {
     auto& bottom = bottom_layer(stream_);
-    ErrorCode ignored;
-    // NOLINTBEGIN(bugprone-unused-return-value): it repeats the error code
-    if constexpr (requires { bottom.shutdown(boost::asio::socket_base::shutdown_send); }) {
-      if (how == Closing::broken) bottom.set_option(boost::asio::socket_base::linger(true, 0), ignored);
-    }
-    if constexpr (requires { bottom.close(ignored); }) {
-      bottom.close(ignored);
-    } else if constexpr (requires { bottom.close(); }) {
-      guard([&] { bottom.close(); });
-    }
-    // NOLINTEND(bugprone-unused-return-value)
+    guard([&] {
+      if constexpr (AsioSocket<decltype(bottom)>) {
+        Linger::close(Descriptor(bottom.release()), is_writing_ ? Closing::broken : how, false);
+      } else if constexpr (requires { bottom.abort(); }) {
+        if (is_writing_ || how == Closing::broken) bottom.abort();
+        bottom.close();
+      } else if constexpr (requires { bottom.close(); }) {
+        bottom.close();
+      }
+    });
   }
 
   std::string name() const override { return "the Asio stream"; }
@@ -145,7 +153,7 @@ class AsioTransport final : public Transport {
 
   template <class Bottom>
   static void end_bottom_layer(Bottom& bottom) {
-    if constexpr (requires { bottom.shutdown(boost::asio::socket_base::shutdown_send); }) {
+    if constexpr (AsioSocket<Bottom>) {
       bottom.shutdown(boost::asio::socket_base::shutdown_send);
     } else if constexpr (requires { bottom.close(); }) {
       bottom.close();
@@ -158,6 +166,7 @@ class AsioTransport final : public Transport {
   std::string input_;
   std::string output_;
   bool is_reading_ = false;
+  bool is_writing_ = false;
   bool has_cancelled_ = false;
 };
 

@@ -1,30 +1,16 @@
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/xattr.h>
 
-#include <fstream>
+#include <csignal>
 #include <rondo/fs.hpp>
-#include <rondo/signals.hpp>
 
 #include "expect.hpp"
+#include "folder.hpp"
 
 using test::fails_with, test::gives;
 namespace fs = rondo::fs;
 namespace stdfs = std::filesystem;
-
-struct Folder {
-  Folder() {
-    std::string name = stdfs::temp_directory_path() / "rondo-XXXXXX";
-    BOOST_REQUIRE(mkdtemp(name.data()));
-    folder = name;
-    file = folder / "file";
-  }
-  ~Folder() { stdfs::remove_all(folder); }
-
-  std::string contents() const { return (std::ostringstream() << std::ifstream(file).rdbuf()).str(); }
-  std::ptrdiff_t entries() const { return std::distance(stdfs::directory_iterator(folder), {}); }
-
-  stdfs::path folder;
-  stdfs::path file;
-};
 
 namespace {
 
@@ -52,15 +38,9 @@ rondo::AsyncGenerator<std::string> chunk_then(std::string bytes, Task<> rest) {
   co_await rest;
 }
 
-bool has_default_action(int number) {
-  struct sigaction action{};
-  sigaction(number, nullptr, &action);
-  return action.sa_handler == SIG_DFL;
-}
-
 }  // namespace
 
-BOOST_FIXTURE_TEST_SUITE(files, Folder)
+BOOST_FIXTURE_TEST_SUITE(files, test::Folder)
 
 BOOST_AUTO_TEST_CASE(what_is_written_and_appended_is_read_back) {
   rondo::run([&]() -> Task<> {
@@ -172,40 +152,124 @@ BOOST_AUTO_TEST_CASE(an_error_names_the_path_and_the_cause) {
   BOOST_TEST(entries() == 3);
 }
 
-BOOST_AUTO_TEST_SUITE_END()
-
-BOOST_AUTO_TEST_SUITE(signals)
-
-BOOST_AUTO_TEST_CASE(every_pending_wait_gets_the_signal_and_then_it_has_its_default_action) {
-  for (const int number : {SIGINT, SIGTERM}) {
-    rondo::run([&]() -> Task<> {
-      auto either = rondo::wait_for_signal();
-      auto named = rondo::wait_for_signal(SIGUSR1, number);
-      std::raise(number);
-      const int first = co_await either;
-      const int second = co_await named;
-      BOOST_TEST((first == number && second == number));
-      BOOST_TEST(has_default_action(number));
+BOOST_AUTO_TEST_CASE(a_stream_replaces_a_file_only_if_it_is_finished) {
+  for (const std::string_view way : {"end", "close", "drop", "abort", "throw", "unused", "lose a race"}) {
+    std::ofstream(file) << "old";
+    const auto change = [&]() -> Task<> {
+      auto opening = fs::open_write(file);
+      if (way == "lose a race") {
+        co_await rondo::delay(1s);
+        co_await rondo::race(Task<>::resolve(), opening);
+        co_return;
+      }
+      const rondo::Stream stream = co_await opening;
+      if (way != "unused") co_await stream.write("new");
+      BOOST_TEST(contents() == "old");
+      if (way == "end") co_await stream.end();
+      if (way == "close") stream.close();
+      if (way == "abort") stream.abort();
+      if (way == "throw") throw std::runtime_error("halfway");
+    };
+    rondo::run(test::simulated, [&]() -> Task<> {
+      co_await change().settled();
+      BOOST_TEST_INFO(way);
+      co_await gives(fs::read_file(file), way == "end" || way == "close" || way == "drop" ? "new" : "old");
     });
+    BOOST_TEST(entries() == 1);
   }
 }
 
-BOOST_AUTO_TEST_CASE(an_abort_or_teardown_lets_go_of_the_signal) {
-  rondo::run(test::simulated, []() -> Task<> {
-    co_await fails_with(rondo::with_timeout(rondo::wait_for_signal(SIGUSR1), 1s), "TimeoutError");
-    BOOST_TEST(has_default_action(SIGUSR1));
-    rondo::wait_for_signal(SIGUSR1);
-    BOOST_TEST(!has_default_action(SIGUSR1));
-    rondo::EventLoop::current().stop();
+BOOST_AUTO_TEST_CASE(an_aborted_write_to_a_log_is_finished_and_closes_it_for_nobody) {
+  std::ofstream(file) << "old ";
+  rondo::run([&]() -> Task<> {
+    const rondo::Stream log = co_await fs::open_write(file, {.append = true});
+    auto begun = log.write("begun ");
+    log.write("withdrawn ").abort();
+    begun.abort();
+    co_await begun;
+    log.write("let go ").abort();
+    co_await log.write("last");
+    BOOST_TEST(contents() == "old begun let go last");
   });
-  BOOST_TEST(has_default_action(SIGUSR1));
 }
 
-BOOST_AUTO_TEST_CASE(a_signal_that_cannot_be_caught_is_refused) {
-  rondo::run([]() -> Task<> {
-    co_await fails_with(rondo::wait_for_signal(SIGKILL), "cannot wait for signal 9");
-    co_await fails_with(rondo::wait_for_signal(-1), "cannot wait for signal -1");
+BOOST_AUTO_TEST_CASE(a_read_sees_earlier_changes_and_even_from_the_cache_completes_in_the_poll_phase) {
+  test::Log log;
+  rondo::run([&]() -> Task<> {
+    fs::write_file(file, "a");
+    fs::append_file(file, "b");
+    co_await gives(fs::read_file(file), "ab");
+    bool has_fired = false;
+    rondo::set_timeout([&] { has_fired = true; }, 2ms);
+    while (!has_fired) co_await fs::read_file(file);
+    rondo::set_timeout(log.later("timeout"));
+    rondo::advance_clock(2ms);
+    rondo::set_immediate(log.later("immediate"));
   });
+  BOOST_TEST(log.text == "immediate timeout");
+}
+
+BOOST_AUTO_TEST_CASE(files_do_not_wait_behind_offloaded_work) {
+  rondo::run([&]() -> Task<> {
+    rondo::TaskScope busy;
+    for (unsigned i = 0; i < 4 + std::thread::hardware_concurrency(); ++i) {
+      busy.add(rondo::offload([](const std::stop_token& stop) {
+        while (!stop.stop_requested()) std::this_thread::sleep_for(1ms);
+      }));
+    }
+    co_await rondo::with_timeout(fs::write_file(file, "text"), 20s);
+    co_await busy.stop();
+  });
+  BOOST_TEST(contents() == "text");
+}
+
+BOOST_AUTO_TEST_CASE(a_replaced_file_keeps_its_access_list_and_gains_none) {
+  // user::rw, user:4321:rw, group::---, mask::rw, other::---
+  const std::array<std::uint32_t, 11> list = {2, 0x60001, ~0U, 0x60002, 4321, 4, ~0U, 0x60010, ~0U, 0x20, ~0U};
+  const char* const name = "system.posix_acl_access";
+  const stdfs::path plain = folder / "plain";
+  std::ofstream(file) << "old";
+  std::ofstream(plain) << "old";
+  BOOST_REQUIRE(setxattr(file.c_str(), name, list.data(), sizeof list, 0) == 0);
+  rondo::run([&] { return fs::write_file(file, "new"); });
+  BOOST_TEST(getxattr(file.c_str(), name, nullptr, 0) == static_cast<ssize_t>(sizeof list));
+  BOOST_REQUIRE(setxattr(folder.c_str(), "system.posix_acl_default", list.data(), sizeof list, 0) == 0);
+  rondo::run([&] { return fs::write_file(plain, "new"); });
+  BOOST_TEST(getxattr(plain.c_str(), name, nullptr, 0) == -1);
+}
+
+BOOST_AUTO_TEST_CASE(a_leased_file_is_waited_for) {
+  std::ofstream(file) << "leased";
+  const auto old_action = std::signal(SIGIO, SIG_IGN);
+  const int holder = open(file.c_str(), O_RDWR);
+  BOOST_REQUIRE(fcntl(holder, F_SETLEASE, F_WRLCK) == 0);
+  rondo::run([&]() -> Task<> {
+    co_await fails_with(rondo::with_timeout(fs::read_file(file), 5ms), "TimeoutError");
+    rondo::set_timeout([holder] { close(holder); }, 10ms);
+    co_await gives(fs::read_file(file), "leased");
+  });
+  std::signal(SIGIO, old_action);
+}
+
+BOOST_AUTO_TEST_CASE(the_name_of_a_descriptor_is_read_and_written_in_place) {
+  const auto name_of = [](int descriptor) { return "/dev/fd/" + std::to_string(descriptor); };
+  std::ofstream(file) << "earlier ";
+  const int appending = open(file.c_str(), O_WRONLY | O_APPEND);
+  stdfs::create_symlink(name_of(appending), folder / "link");
+  std::array<int, 2> ends{};
+  BOOST_REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
+  rondo::run([&]() -> Task<> {
+    co_await fs::write_file(name_of(appending), "direct ");
+    co_await fs::write_file(folder / "link", "linked");
+    auto reading = fs::read_file(name_of(ends[0]));
+    co_await fs::append_file(name_of(ends[1]), std::string(1'000'000, 'x'));
+    close(ends[1]);
+    const std::string bytes = co_await reading;
+    BOOST_TEST(bytes.size() == 1'000'000U);
+  });
+  BOOST_TEST(contents() == "earlier direct linked");
+  close(appending);
+  close(ends[0]);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
