@@ -52,7 +52,6 @@ Task<> run_job(int job, std::string command, Seconds limit, int& status) {
     error = std::current_exception();
   }
   co_await rondo::shield(child.stop());  // the job keeps its place until it has gone
-  ::kill(-child.pid(), SIGKILL);         // what a job that has exited may have left in the background
   if (error) std::rethrow_exception(error);
 
   if (code != 0) status = EXIT_FAILURE;

@@ -2,6 +2,10 @@
 if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_FLAGS MATCHES "sanitize=thread"))
   rondo_add_tests(allocation allocation_test.cpp io_allocation_test.cpp failing_new.cpp)
   set_target_properties(allocation_tests PROPERTIES UNITY_BUILD OFF)
+  if(TARGET rondo::tls)
+    target_link_libraries(allocation_tests PRIVATE rondo::tls_compiled)
+    set_source_files_properties(io_allocation_test.cpp PROPERTIES COMPILE_DEFINITIONS RONDO_TEST_TLS)
+  endif()
 endif()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")

@@ -5,6 +5,9 @@
 
 #include "fail_each_allocation.hpp"
 #include "io/folder.hpp"
+#ifdef RONDO_TEST_TLS
+#include "stream/certificates.hpp"
+#endif
 
 using namespace test;
 using rondo::Stream;
@@ -65,6 +68,24 @@ BOOST_AUTO_TEST_CASE(tcp_and_unix_sockets) {
         1);
   }
 }
+
+#ifdef RONDO_TEST_TLS
+// OpenSSL has its own error for a lack of memory, and the peer sees a third.
+BOOST_FIXTURE_TEST_CASE(tls_sessions, WithCertificates) {
+  const auto script = [&]() -> Task<int> {
+    rondo::StreamPair pair = rondo::stream_pair();
+    try {
+      auto [client, server] = co_await rondo::all(rondo::tls::client(std::move(pair.first), "localhost", trusting),
+                                                  rondo::tls::server(std::move(pair.second), serving));
+      co_return co_await exchange(std::move(client), std::move(server));
+    } catch (const boost::system::system_error&) {
+      if (allocations_until_failure >= 0) throw;
+      throw std::bad_alloc();
+    }
+  };
+  fail_each_allocation(script, 1);
+}
+#endif
 
 BOOST_AUTO_TEST_CASE(udp_datagrams) {
   fail_each_allocation(

@@ -157,6 +157,45 @@ BOOST_AUTO_TEST_CASE(sockets_work_on_a_strand_that_many_threads_run) {
   BOOST_TEST((received == sent));
 }
 
+BOOST_AUTO_TEST_CASE(a_host_runs_out_of_work_when_its_loop_is_stopped_amid_traffic) {
+  for (int round = 0; round < 30; ++round) {
+    boost::asio::io_context io;
+    rondo::EventLoop loop(boost::asio::make_strand(io));
+    int echoes = 0;
+    loop.post([&]() -> Task<> {
+      Ends ends = co_await connected();
+      echo_lines(std::move(ends.far));
+      for (;;) {
+        ends.near.write("ping\n");
+        co_await ends.near.read_line();
+        if (++echoes == 1 + round) loop.stop();
+      }
+    });
+    std::thread other([&] { io.run_for(20s); });
+    io.run_for(20s);
+    other.join();
+    BOOST_REQUIRE(io.stopped());
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_shutdown_waits_for_a_socket_that_lingers) {
+  boost::asio::io_context other;
+  boost::asio::ip::tcp::socket peer(other, boost::asio::ip::tcp::v4());
+  peer.set_option(boost::asio::socket_base::receive_buffer_size(1));
+  long long end = 0;
+  rondo::run(test::simulated, [&] {
+    rondo::set_interval([&] { end = test::now_ms(); }, 1s);
+    rondo::spawn([&]() -> Task<> {
+      const auto listener = net::listen(0);
+      peer.connect(listener.local_endpoint());
+      const net::Socket socket = co_await listener.accept();
+      co_await socket.write(std::string(10'000, 'x'));
+      rondo::EventLoop::current().shutdown();
+    });
+  });
+  BOOST_TEST(end >= 4000);
+}
+
 BOOST_AUTO_TEST_CASE(misuse_of_a_socket_or_listener_names_the_cause) {
   using test::contains, test::error_from;
   rondo::EventLoop loop;

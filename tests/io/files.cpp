@@ -179,6 +179,34 @@ BOOST_AUTO_TEST_CASE(a_stream_replaces_a_file_only_if_it_is_finished) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(what_a_stream_has_queued_comes_before_later_changes) {
+  rondo::run([&]() -> Task<> {
+    for (const bool appends : {false, true}) {
+      stdfs::remove(file);
+      const rondo::Stream stream = co_await fs::open_write(file, {.append = appends});
+      for (const char* digit : {"1", "2", "3"}) stream.write(digit);
+      stream.end();
+      fs::append_file(file, "4");
+      co_await gives(fs::read_file(file), "1234");
+    }
+  });
+}
+
+BOOST_AUTO_TEST_CASE(a_stream_goes_by_the_file_as_it_is_and_not_as_it_was_opened) {
+  std::ofstream(file) << "old";
+  rondo::run([&]() -> Task<> {
+    const rondo::Stream replacing = co_await fs::open_write(file);
+    stdfs::permissions(file, stdfs::perms::owner_all);
+    co_await replacing.end();
+    BOOST_TEST((stdfs::status(file).permissions() == stdfs::perms::owner_all));
+    const rondo::Stream appending = co_await fs::open_write(file, {.append = true});
+    co_await fs::append_file(file, "more");
+    const FullDisk full(4'000'000);
+    co_await fails_with(appending.write(std::string(4'000'000, 'x')), file.string());
+  });
+  BOOST_TEST((contents() == "more"));
+}
+
 BOOST_AUTO_TEST_CASE(an_aborted_write_to_a_log_is_finished_and_closes_it_for_nobody) {
   std::ofstream(file) << "old ";
   rondo::run([&]() -> Task<> {
@@ -245,8 +273,12 @@ BOOST_AUTO_TEST_CASE(a_leased_file_is_waited_for) {
   BOOST_REQUIRE(fcntl(holder, F_SETLEASE, F_WRLCK) == 0);
   rondo::run([&]() -> Task<> {
     co_await fails_with(rondo::with_timeout(fs::read_file(file), 5ms), "TimeoutError");
-    rondo::set_timeout([holder] { close(holder); }, 10ms);
-    co_await gives(fs::read_file(file), "leased");
+    std::vector<Task<std::string>> reads(8);
+    for (auto& read : reads) read = fs::read_file(file);
+    co_await rondo::delay(5ms);
+    co_await rondo::with_timeout(fs::append_file(folder / "other", "held up by none"), 20s);
+    close(holder);
+    for (auto& read : reads) co_await gives(std::move(read), "leased");
   });
   std::signal(SIGIO, old_action);
 }

@@ -1,3 +1,5 @@
+#include <sys/prctl.h>
+
 #include <rondo/net.hpp>
 #include <rondo/process.hpp>
 
@@ -52,6 +54,9 @@ BOOST_AUTO_TEST_CASE(run_gives_the_code_and_both_outputs_and_no_shell_sees_an_ar
     expect(std::to_string(result.code) + result.out + result.err, "3inproblem\n");
     co_await gives(output_of(process::Command("printf", "[%s]", "$HOME; *", "")), "[$HOME; *][]");
     co_await gives(output_of(process::Command("cat")), "");
+    const std::vector<std::string> words = {"echo", "a"};
+    auto listed = process::Command(words).args({"b", "c"}).input(std::string_view("unread"));
+    co_await gives(output_of(listed), "a b c\n");
     const auto killed = co_await process::run(shell("kill -PIPE $$"));
     expect(killed.code, 128 + SIGPIPE);
     expect(killed.signal, SIGPIPE);
@@ -169,6 +174,30 @@ BOOST_AUTO_TEST_CASE(a_child_gets_sigterm_first_and_what_outlives_it_is_stopped_
   expect_gone(grandchild);
 }
 
+BOOST_AUTO_TEST_CASE(what_a_child_left_in_the_background_goes_with_its_handle_and_zombies_are_not_waited_for) {
+  const auto program = [&] {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);  // as the first process of a container is
+    std::string grandchild;
+    rondo::run([&]() -> Task<> {
+      const process::Child child = process::spawn(shell("sleep 600 & echo $!").grace(10min));
+      grandchild = (co_await child.out().read_line()).value();
+      co_await child.exited();
+    });
+    return is_running(grandchild) ? 1 : 0;
+  };
+  expect(test::in_own_process(program), "exit 0");
+}
+
+BOOST_AUTO_TEST_CASE(a_child_that_is_dropped_can_still_print_as_it_cleans_up) {
+  rondo::run([&]() -> Task<> {
+    const auto polite = shell(R"(trap 'head -c 200000 /dev/zero && echo done > "$0"; exit' TERM
+                                 echo ready; while :; do sleep 0.01; done)");
+    const process::Child child = process::spawn(process::Command(polite).arg(file).grace(20s));
+    co_await child.out().read_line();
+  });
+  expect(contents(), "done\n");
+}
+
 BOOST_AUTO_TEST_CASE(an_aborted_coroutine_starts_no_child) {
   rondo::run([&]() -> Task<> {
     auto task = rondo::spawn([&]() -> Task<> {
@@ -195,6 +224,34 @@ BOOST_AUTO_TEST_CASE(the_standard_streams_share_a_buffer_block_nothing_and_keep_
       co_await process::standard_input().read_exactly(1'000'000);
       co_await flooding;
       co_return timed.rejected() && first == "one" && second == "two" && blocks ? 0 : 2;
+    });
+  };
+  expect(test::in_own_process(program), "exit 0");
+}
+
+BOOST_AUTO_TEST_CASE(input_that_one_loop_has_read_ahead_goes_to_the_next) {
+  std::ofstream(file) << "one\ntwo\n";
+  const auto program = [&] {
+    dup2(open(file.c_str(), O_RDONLY), STDIN_FILENO);
+    const auto next_line = [] { return rondo::run([] { return process::standard_input().read_line(); }); };
+    return next_line() == "one" && next_line() == "two" && !next_line() ? 0 : 1;
+  };
+  expect(test::in_own_process(program), "exit 0");
+}
+
+BOOST_AUTO_TEST_CASE(a_terminal_that_nobody_reads_does_not_block_the_loop_and_a_closed_output_is_refused) {
+  const auto program = [] {
+    const int master = posix_openpt(O_RDWR | O_NOCTTY);
+    if (unlockpt(master) != 0 || dup2(open(ptsname(master), O_RDWR | O_NOCTTY), STDOUT_FILENO) < 0) return 1;
+    const auto flood = [] {
+      return rondo::with_timeout(process::standard_output().write(std::string(1'000'000, '\n')), 20ms)
+          .settled();
+    };
+    if (!rondo::run(flood).error_as<rondo::TimeoutError>()) return 2;
+    close(STDOUT_FILENO);
+    return rondo::run([] {
+      const auto listener = rondo::net::listen(0);  // which takes its number
+      return test::error_from(process::standard_output).contains("Bad file descriptor") ? 0 : 3;
     });
   };
   expect(test::in_own_process(program), "exit 0");

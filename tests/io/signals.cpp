@@ -109,6 +109,37 @@ BOOST_AUTO_TEST_CASE(a_second_interrupt_that_finds_nobody_ends_the_process_even_
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_subscription_ends_with_its_handle_though_its_coroutine_runs_on) {
+  const auto script = []() -> Task<int> {
+    rondo::Subscription subscription = rondo::on_signal(SIGINT, [&]() -> Task<> {
+      subscription.unsubscribe();
+      co_await rondo::delay(1ms);
+      std::raise(SIGINT);
+      _exit(0);
+    });
+    std::raise(SIGINT);
+    co_await rondo::delay(20s);
+    co_return 1;
+  };
+  expect(in_own_process([&] { return rondo::run(script); }), "INT");
+}
+
+BOOST_AUTO_TEST_CASE(a_termination_that_one_loop_takes_ends_nothing_though_another_drops_it) {
+  const auto program = [] {
+    rondo::EventLoop dropping;
+    dropping.run([] { return wait_and_give_up(SIGTERM); });
+    rondo::EventLoop taking;
+    taking.run([] {
+      auto waiting = rondo::wait_for_signal();
+      std::raise(SIGTERM);
+      return waiting;
+    });
+    dropping.run([] { rondo::wait_for_signal(); });
+    return 0;
+  };
+  expect(in_own_process(program), "exit 0");
+}
+
 BOOST_AUTO_TEST_CASE(a_termination_that_nobody_takes_ends_the_process_with_the_loop_or_after_ten_seconds) {
   for (const bool goes_on : {false, true}) {
     const auto script = [goes_on]() -> Task<int> {

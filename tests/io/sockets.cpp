@@ -233,7 +233,7 @@ BOOST_AUTO_TEST_CASE(what_the_peer_sent_before_a_write_failed_can_still_be_read)
     client.send(boost::asio::buffer(std::string_view("over quota\n")));
     client.close();
     while (socket.is_open()) co_await socket.write("more").settled();
-    co_await test::gives(socket.read_line(), "over quota");
+    co_await test::gives(socket.read_all(), "over quota\n");
   });
 }
 

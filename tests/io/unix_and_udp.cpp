@@ -63,6 +63,20 @@ BOOST_AUTO_TEST_CASE(datagrams_arrive_whole_with_their_sender_and_a_race_loses_n
   });
 }
 
+BOOST_AUTO_TEST_CASE(a_datagram_that_is_given_back_comes_before_one_that_a_later_receive_holds) {
+  rondo::run([]() -> Task<> {
+    const auto socket = net::udp(0);
+    auto dropped = socket.receive();
+    auto held = rondo::with_timeout(socket.receive(), 1h);
+    for (const char* text : {"1", "2"}) socket.send_to(text, socket.local_endpoint());
+    co_await rondo::delay(5ms);
+    dropped = {};
+    const net::Datagram first = co_await held;
+    const net::Datagram second = co_await socket.receive();
+    expect(first.bytes + second.bytes, "12");
+  });
+}
+
 BOOST_AUTO_TEST_CASE(a_send_that_fails_says_why_and_ends_nothing) {
   test::Log reports;
   rondo::run([&]() -> Task<> {

@@ -49,6 +49,9 @@ RONDO_TEST_CASE(writes_of_a_burst_share_a_send_and_awaited_ones_share_a_cork) {
   for (const char* word : {"e", "f", "g"}) co_await stream.write(word);
   co_await rondo::delay(1ms);
   expect(log.text, "( e f g )");
+  stream.write("-");
+  stream.write("-");
+  co_await rondo::delay(1ms);
   log = {};
   stream.write("h");
   stream.write("i");
@@ -144,6 +147,43 @@ RONDO_TEST_CASE(asios_operations_work_on_a_stream_and_can_be_aborted) {
   co_await fails_with(read_line(), "End of file");
 }
 
+RONDO_TEST_CASE(destroying_an_adapter_ends_its_read_and_takes_no_bytes) {
+  const StreamPair pair = rondo::stream_pair();
+  std::array<char, 4> room{};
+  auto reading = rondo::as_asio(pair.first).async_read_some(asio::buffer(room), rondo::use_task);
+  pair.second.write("late");
+  co_await fails_with(std::move(reading), "Operation canceled");
+  co_await gives(pair.first.read(), "late");
+}
+
+RONDO_TEST_CASE(reads_that_are_dropped_and_taken_in_turn_keep_the_order) {
+  constexpr int count = 10'000;
+  const StreamPair pair = rondo::stream_pair();
+  std::vector<Task<std::optional<std::string>>> reads(count);
+  for (auto& read : reads) read = pair.second.read_line();
+  for (int i = 0; i < count; ++i) pair.first.write(std::to_string(i) + '\n');
+co_await rondo::delay(1s);
+  for (int i = 0; i < count; i += 2) {
+    reads[i] = {};
+    const auto line = co_await reads[i + 1];
+    BOOST_REQUIRE(line == std::to_string(i / 2));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(an_asio_socket_is_not_cut_off_while_its_peer_takes_bytes) {
+  rondo::run(simulated, []() -> Task<> {
+    Wire wire = co_await open_asio({}, 0);
+    const Stream in = co_await wire.in;
+    auto written = wire.out.write(std::string(flood / 4, 'x'));
+    for (int step = 0; step < 6; ++step) {
+      co_await rondo::delay(40s);
+      co_await in.read_exactly(200'000);
+    }
+    BOOST_TEST(wire.out.is_open());
+    co_await fails_with(std::move(written), "took no bytes for 60000 ms");
+  });
+}
+
 BOOST_AUTO_TEST_CASE(an_asio_pipe_becomes_a_stream_with_one_direction) {
   rondo::run([]() -> Task<> {
     std::array<int, 2> ends{};
@@ -153,6 +193,10 @@ BOOST_AUTO_TEST_CASE(an_asio_pipe_becomes_a_stream_with_one_direction) {
     BOOST_REQUIRE(write(ends[1], "text", 4) == 4);
     close(ends[1]);
     co_await gives(in.read_all(), "text");
+    BOOST_REQUIRE(pipe(ends.data()) == 0);
+    close(ends[0]);
+    const Stream out = rondo::to_stream(asio::writable_pipe(rondo::EventLoop::current().executor(), ends[1]));
+    co_await fails_with(out.write("x"), "Broken pipe");
   });
 }
 

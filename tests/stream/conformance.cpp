@@ -169,6 +169,25 @@ BOOST_AUTO_TEST_CASE(a_torn_write_closes_the_stream_and_does_not_look_like_an_en
   });
 }
 
+BOOST_AUTO_TEST_CASE(a_close_with_the_last_bytes_on_their_way_does_not_look_like_an_end) {
+  on_each_transport(live | shows_failure, [](Wire wire, Transport) -> Task<> {
+    const std::string step(30'000, 'x');
+    for (bool is_taken = true; is_taken;) {
+      const auto outcome = co_await rondo::with_timeout(wire.out.write(step).share(), 30ms).settled();
+      is_taken = outcome.fulfilled();
+    }
+    wire.out.close();
+    co_await fails(all_from(std::move(wire.in)));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(a_timeout_round_a_write_and_a_read_together_is_a_timeout) {
+  on_each_transport(two_way, [](Wire wire, Transport) -> Task<> {
+    auto both = rondo::all(wire.out.write(std::string(flood / 4, 'x')), wire.out.read());
+    co_await fails_with(rondo::with_timeout(std::move(both), 5ms), "TimeoutError");
+  });
+}
+
 BOOST_AUTO_TEST_CASE(a_pipeline_that_fails_is_aborted_or_is_let_go_does_not_look_like_an_end) {
   for (const int way : {0, 1, 2}) {
     on_each_transport(shows_failure, [way](Wire wire, Transport) -> Task<> {
@@ -242,7 +261,7 @@ BOOST_AUTO_TEST_CASE(loops_of_reads_and_writes_that_never_have_to_wait_starve_no
     bool has_run = false;
     rondo::set_immediate([&] { has_run = true; });
     int writes = 0;
-    for (; writes < 1000 && !has_run; ++writes) co_await wire.out.write(writes % 4 == 0 ? "x" : "");
+    for (; writes < 4000 && !has_run; ++writes) co_await wire.out.write(writes % 32 == 0 ? "x" : "");
     BOOST_TEST(has_run);
     const Stream in = co_await filled(std::move(wire), pattern(large));
     co_await in.read();

@@ -26,6 +26,11 @@ Task<Stream> serve_with(const tls::ServerOptions& options) {
   return tls::server(rondo::stream_pair().first, options);
 }
 
+/// Unlike a pipeline, it leaves `to` as it is when it is aborted.
+Task<> forward(const Stream& from, const Stream& to) {
+  while (const auto bytes = co_await from.read()) co_await to.write(*bytes);
+}
+
 }  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(tls_sessions, WithCertificates)
@@ -113,9 +118,6 @@ BOOST_AUTO_TEST_CASE(an_end_without_the_closing_notice_is_an_error) {
   rondo::run(simulated, [&]() -> Task<> {
     StreamPair near = rondo::stream_pair();
     StreamPair far = rondo::stream_pair();
-    const auto forward = [](const Stream& from, const Stream& to) -> Task<> {
-      while (const auto bytes = co_await from.read()) co_await to.write(*bytes);
-    };
     rondo::TaskScope relay;
     relay.add(forward(near.second, far.first));
     relay.add(forward(far.first, near.second));
@@ -125,6 +127,27 @@ BOOST_AUTO_TEST_CASE(an_end_without_the_closing_notice_is_an_error) {
     co_await relay.stop();
     near.second.end();
     co_await fails_with(ends.first.read(), "stream truncated");
+  });
+}
+
+BOOST_AUTO_TEST_CASE(a_record_that_was_changed_is_named_as_the_fault_after_the_good_ones) {
+  rondo::run(simulated, [&]() -> Task<> {
+    StreamPair near = rondo::stream_pair();
+    StreamPair far = rondo::stream_pair();
+    rondo::TaskScope relay;
+    relay.add(forward(near.second, far.first));
+    relay.add(forward(far.first, near.second));
+    const StreamPair ends = co_await secured({std::move(near.first), std::move(far.second)});
+    co_await relay.stop();
+    auto reading = ends.second.read_all();
+    co_await ends.first.write("good");
+    co_await ends.first.write("bad");
+    co_await rondo::delay(1ms);
+    std::string records = (co_await near.second.read()).value();
+    records.back() ^= 1;
+    far.first.write(records);
+    co_await fails_with(std::move(reading), "bad record mac");
+    co_await gives(ends.second.read(), "good");
   });
 }
 

@@ -14,7 +14,6 @@
 #include <stop_token>
 #include <string_view>
 #include <system_error>
-#include <thread>
 
 namespace rondo::detail {
 
@@ -28,7 +27,7 @@ inline void throw_if_stopped(const std::stop_token& stop) {
 /// What is being done to which path, so that each error can say so.
 struct FileJob {
   const char* action;
-  std::filesystem::path path;
+  std::string path;  // as text, which costs far less to copy
 
   [[noreturn]] void fail(int code, const std::string& detail = {}) const {
     throw std::filesystem::filesystem_error(std::string("cannot ") + action + detail, path,
@@ -46,7 +45,7 @@ struct FileJob {
 
   /// The system would end the path at a NUL, and so use another file.
   void check_path() const {
-    if (path.native().find('\0') != std::string::npos) fail(EINVAL, " a path that holds a NUL");
+    if (path.find('\0') != std::string::npos) fail(EINVAL, " a path that holds a NUL");
   }
 };
 
@@ -63,16 +62,14 @@ class File {
     job.call([this] { return ::fstat(descriptor_.get(), &status); });
   }
 
-  /// Opens `where`, on behalf of `job`. It never waits for the other end of a pipe or terminal, and a wait for
-  /// another process to give up its lease can be stopped.
-  static File open(const FileJob& job, const std::filesystem::path& where, int flags,
-                   const std::stop_token& stop, mode_t mode = default_mode) {
-    for (;; std::this_thread::sleep_for(std::chrono::milliseconds(2))) {
+  /// Opens `where`, on behalf of `job`. It never waits for another process: not for the other end of a pipe,
+  /// and not for the holder of a lease, for which it fails with `EWOULDBLOCK`.
+  static File open(const FileJob& job, const std::string& where, int flags, mode_t mode = default_mode) {
+    for (;;) {
       Descriptor opened(::open(where.c_str(), flags | common_flags, mode));
       if (opened) return {job, std::move(opened)};
       if (errno == ENXIO) job.fail(ENXIO, " a socket, or a pipe that nobody reads");
-      if (errno != EWOULDBLOCK && errno != EINTR) job.fail(errno);
-      throw_if_stopped(stop);
+      if (errno != EINTR) job.fail(errno);
     }
   }
 

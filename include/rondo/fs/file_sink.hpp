@@ -29,17 +29,16 @@ class Appender final : public FileSink {
       cut_back(static_cast<off_t>(bytes.size() - rest.size()));
       throw;
     }
-    file_.status.st_size += static_cast<off_t>(bytes.size());
   }
 
   void commit(const std::stop_token& /*stop*/) override { file_.close(); }
 
  private:
-  // If somebody else has appended meanwhile, cutting the file back would take their bytes too.
+  // If somebody else has appended since, cutting the file back would take their bytes too.
   void cut_back(off_t written) const {
-    const off_t old_size = file_.status.st_size;
-    if (written == 0 || ::lseek(file_.descriptor(), 0, SEEK_END) != old_size + written) return;
-    file_.job.call([&] { return ::ftruncate(file_.descriptor(), old_size); });
+    const off_t end = ::lseek(file_.descriptor(), 0, SEEK_CUR);
+    if (written == 0 || ::lseek(file_.descriptor(), 0, SEEK_END) != end) return;
+    file_.job.call([&] { return ::ftruncate(file_.descriptor(), end - written); });
   }
 
   File file_;

@@ -5,6 +5,7 @@
 #include <rondo/fs/path_queue.hpp>
 #include <rondo/loop/hooks.hpp>
 #include <rondo/stream/transport.hpp>
+#include <rondo/support/filled_string.hpp>
 
 // A job of these is shielded: its bytes have moved, whoever is aborted.
 
@@ -13,22 +14,24 @@ namespace rondo::detail {
 /// Reads a stored file: on the loop while the system has it in its cache, and otherwise on a file thread.
 class FileReader final : public Transport {
  public:
-  FileReader(File file, std::size_t step)
+  FileReader(File file, std::size_t largest_step)
       : Transport({.writes = false, .noun = "file"}),
         name_(file.job.path),
-        step_(step),
+        largest_step_(largest_step),
         claimed_rest_(file.claimed_size()),
         file_(std::make_shared<File>(std::move(file))) {}
 
   void receive() override {
-    if (is_reading_ || read_cached()) return;
+    if (is_reading_) return;
+    keep_pace();
+    if (read_cached()) return;
     auto reading = on_file_thread([file = file_, step = step_] {
       std::string bytes;
       file->read_some(bytes, step);
       return bytes;
     });
     const auto self = std::static_pointer_cast<FileReader>(shared_from_this());
-    shield(reading.then([self](const std::string& bytes) { self->on_read(bytes); },
+    shield(reading.then([self](std::string bytes) { self->on_read(std::move(bytes)); },
                         [self](const std::exception_ptr& error) { self->fail(error); }));
     is_reading_ = true;
   }
@@ -39,34 +42,50 @@ class FileReader final : public Transport {
   std::string name() const override { return name_; }
 
  private:
+  // Large steps cost less, and small ones leave less in memory for each slow reader.
+  void keep_pace() {
+    constexpr std::size_t smallest_step = std::size_t{64} * 1024;
+    constexpr std::chrono::milliseconds prompt(5);
+    const TimePoint time = now();
+    const bool is_prompt = time - std::exchange(last_asked_, time) < prompt;
+    step_ = std::min(std::max(is_prompt ? step_ * 2 : step_ / 2, smallest_step), largest_step_);
+  }
+
   bool read_cached() {
     constexpr std::size_t smallest_room = 4096;
-    room_.resize(std::min(step_, std::max(claimed_rest_, smallest_room)));
-    const ssize_t count = file_->read_cached(room_);
+    ssize_t count = 0;
+    std::string bytes = filled_string(std::min(step_, std::max(claimed_rest_, smallest_room)),
+                                      [&](char* room, std::size_t size) {
+                                        count = file_->read_cached({room, size});
+                                        return static_cast<std::size_t>(std::max<ssize_t>(count, 0));
+                                      });
     if (count < 0 || (count == 0 && claimed_rest_ != 0)) return false;
-    on_read({room_.data(), static_cast<std::size_t>(count)});
+    on_read(std::move(bytes));
     return true;
   }
 
-  void on_read(std::string_view bytes) noexcept {
+  void on_read(std::string bytes) noexcept {
     is_reading_ = false;
     claimed_rest_ -= std::min(claimed_rest_, bytes.size());
     if (bytes.empty()) return deliver_end();
-    deliver(bytes);
+    deliver(std::move(bytes));
   }
 
   const std::string name_;
-  const std::size_t step_;
+  const std::size_t largest_step_;
+  std::size_t step_ = 0;
+  TimePoint last_asked_;
   std::size_t claimed_rest_;
   std::shared_ptr<File> file_;
-  std::string room_;
+
   bool is_reading_ = false;
 };
 
-/// Writes a stored file on a file thread, and commits it at the stream's end.
+/// Writes a stored file on a file thread, and commits it at the stream's end. It holds the path's turn for as
+/// long as one job follows another, so that what the stream has queued keeps its place.
 class FileWriter final : public Transport {
  public:
-  FileWriter(std::shared_ptr<FileSink> sink, std::filesystem::path path)
+  FileWriter(std::shared_ptr<FileSink> sink, std::string path)
       : Transport({.reads = false, .can_stall = false, .noun = "file"}),
         path_(std::move(path)),
         sink_(std::move(sink)) {}
@@ -77,13 +96,12 @@ class FileWriter final : public Transport {
     std::string bytes;
     for (const std::string_view part : parts) bytes.append(part);
     const std::size_t size = bytes.size();
-    follow(on_file_thread(
-        [sink = sink_, bytes = std::move(bytes), stop = stop_.get_token()] { sink->write(bytes, stop); }));
+    run([sink = sink_, bytes = std::move(bytes), stop = stop_.get_token()] { sink->write(bytes, stop); });
     return {size, true};
   }
 
   bool end() override {
-    follow(commit(sink_, path_, last_job_, stop_.get_token()));
+    commit(sink_);
     is_ending_ = true;
     return false;
   }
@@ -98,7 +116,7 @@ class FileWriter final : public Transport {
     }
     is_unheard_ = true;
     try {
-      if (!is_ending_) follow(commit(sink, path_, last_job_, stop_.get_token()));
+      if (!is_ending_) commit(sink);
     } catch (const std::bad_alloc&) {
       Scheduler::print({std::current_exception(), {}}, "a file could not be finished");
     }
@@ -107,35 +125,51 @@ class FileWriter final : public Transport {
   std::string name() const override { return path_; }
 
  private:
+  void commit(const std::shared_ptr<FileSink>& sink) {
+    run([sink, stop = stop_.get_token()] { sink->commit(stop); });
+  }
+
   // The error of the last job has been told already.
-  static Task<> commit(std::shared_ptr<FileSink> sink, std::filesystem::path path, Promise<bool> last_job,
-                       std::stop_token stop) {
-    const PathTurn::Pointer turn = co_await PathTurn::take(path);
+  template <class Work>
+  static Task<> run_in_turn(Promise<PathTurn::Pointer> turn, Promise<bool> last_job, Work work) {
+    const PathTurn::Pointer held = co_await turn;
     if (last_job.valid()) {
       const bool is_whole = co_await last_job;
       if (!is_whole) co_return;
     }
-    co_await on_file_thread([sink, turn, stop] { sink->commit(stop); });
+    co_await on_file_thread([held, work = std::move(work)] { work(); });
   }
 
-  void follow(Task<> job) {
+  template <class Work>
+  void run(Work work) {
     const auto self = std::static_pointer_cast<FileWriter>(shared_from_this());
     const auto on_done = [self] {
       self->resume_sending();
+      self->finish_job();
       return true;
     };
     const auto on_error = [self](const std::exception_ptr& error) {
       if (self->is_unheard_) report_error(error);
       self->fail(error);
+      self->finish_job();
       return false;
     };
-    last_job_ = shield(job.then(on_done, on_error)).share();
+    const auto turn = jobs_ == 0 ? PathTurn::take(path_).share() : turn_;
+    last_job_ = shield(run_in_turn(turn, last_job_, std::move(work)).then(on_done, on_error)).share();
+    turn_ = turn;
+    ++jobs_;
   }
 
-  const std::filesystem::path path_;
+  void finish_job() noexcept {
+    if (--jobs_ == 0) turn_ = {};
+  }
+
+  const std::string path_;
   std::shared_ptr<FileSink> sink_;
   std::stop_source stop_;
   Promise<bool> last_job_;
+  Promise<PathTurn::Pointer> turn_;
+  int jobs_ = 0;
   bool is_ending_ = false;
   bool is_unheard_ = false;  // the stream has closed, and cannot pass an error on
 };

@@ -15,8 +15,9 @@ namespace detail {
 
 /// Reads a small file that is all in the system's cache, and otherwise leaves it at its start.
 inline std::optional<std::string> read_whole_cached(const File& file, std::size_t max_size) {
+  constexpr std::size_t largest = std::size_t{256} * 1024;
   const std::size_t size = file.claimed_size();
-  if (size == 0 || size > std::min(max_size, default_file_step)) return std::nullopt;
+  if (size == 0 || size > std::min(max_size, largest)) return std::nullopt;
   std::string bytes(size + 1, '\0');  // the byte more shows that it has grown
   if (file.read_cached(bytes) != static_cast<ssize_t>(size)) {
     file.job.call([&] { return ::lseek(file.descriptor(), 0, SEEK_SET); });
@@ -49,7 +50,7 @@ inline Task<std::string> read_whole_pipe(Source source, std::size_t max_size) {
     if (count == 0) job.fail(ENXIO, " a pipe that nobody writes to");
     if (count == 1) bytes += first;
   }
-  const Stream stream = std::move(source).to_stream(default_file_step);
+  const Stream stream = std::move(source).to_stream(file_step);
   try {
     while (bytes.size() <= max_size) {
       const std::optional<std::string> more = co_await stream.read();
@@ -63,13 +64,19 @@ inline Task<std::string> read_whole_pipe(Source source, std::size_t max_size) {
 }
 
 /// Writes all of `bytes` after the loop's earlier changes to the path. A stored file takes one job.
-inline Task<> write_whole(FileJob job, std::string text, Writing writing) {
-  const PathTurn::Pointer turn = co_await PathTurn::take(job.path);
-  const auto bytes = std::make_shared<const std::string>(std::move(text));
-  Destination destination = co_await on_file_thread([job, bytes, writing, turn](const std::stop_token& stop) {
-    Destination opened = Destination::open(job, writing, stop);
+inline Task<> write_whole(FileJob purpose, std::string bytes, Writing writing) {
+  struct Change {
+    FileJob job;
+    std::string bytes;
+    PathTurn::Pointer turn;
+  };
+  const auto change = std::make_shared<Change>(std::move(purpose), std::move(bytes));
+  const FileJob& job = change->job;
+  change->turn = co_await PathTurn::take(job.path);
+  Destination destination = co_await open_on_file_thread([change, writing](const std::stop_token& stop) {
+    Destination opened = Destination::open(change->job, writing);
     if (const auto sink = std::move(opened.sink)) {
-      sink->write(*bytes, stop);
+      sink->write(change->bytes, stop);
       sink->commit(stop);
     }
     return opened;
@@ -77,7 +84,7 @@ inline Task<> write_whole(FileJob job, std::string text, Writing writing) {
   if (!destination.in_place) co_return;
   const Stream stream = std::move(destination).to_stream(job.path);
   try {
-    co_await stream.write(*bytes);
+    co_await stream.write(change->bytes);
   } catch (const boost::system::system_error& failure) {
     job.fail(failure.code().value());
   }
@@ -106,13 +113,14 @@ inline Task<std::string> read_file(std::filesystem::path path, std::size_t max_s
   if (cached) {
     if (auto bytes = detail::read_whole_cached(*cached, max_size)) co_return std::move(*bytes);
   }
-  auto read = [job, max_size, cached = std::move(cached)](const std::stop_token& stop) mutable {
+  auto read = [job, max_size, opened = std::make_shared<std::optional<detail::File>>(std::move(cached))](
+                  const std::stop_token& stop) {
     using Outcome = std::variant<std::string, Source>;
-    Source source = cached ? Source{std::move(*cached)} : Source::open(job, stop);
+    Source source = *opened ? Source{*std::exchange(*opened, std::nullopt)} : Source::open(job);
     if (!source.file.is_stored()) return Outcome(std::move(source));
     return Outcome(detail::read_whole(source.file, max_size, stop));
   };
-  auto outcome = co_await detail::on_file_thread(std::move(read));
+  auto outcome = co_await detail::open_on_file_thread(std::move(read));
   if (auto* bytes = std::get_if<std::string>(&outcome)) co_return std::move(*bytes);
   if (is_aborted()) throw AbortError();
   co_return co_await detail::read_whole_pipe(std::get<Source>(std::move(outcome)), max_size);

@@ -9,21 +9,18 @@
 namespace rondo {
 namespace detail {
 
-/// How much a stream reads of a file at a time.
-inline constexpr std::size_t default_file_step = std::size_t{256} * 1024;
-
 /// A file that has been opened for reading.
 struct Source {
   File file;
   PipeTransport::Mode mode = PipeTransport::Mode::non_blocking;
 
   /// Blocks. A descriptor that is a pipe or socket cannot always be opened anew by its name.
-  static Source open(const FileJob& job, const std::stop_token& stop) {
+  static Source open(const FileJob& job) {
     if (const LinkTarget target(job); target.descriptor) {
       File file = target.duplicate(job);
       if (!file.is_stored()) return {std::move(file), PipeTransport::Mode::inherited};
     }
-    return {File::open(job, job.path, O_RDONLY, stop)};
+    return {File::open(job, job.path, O_RDONLY)};
   }
 
   Stream to_stream(std::size_t step) && {
@@ -46,8 +43,7 @@ inline Task<Stream> open_to_read(FileJob job, std::size_t step) {
   if (is_aborted()) throw AbortError();
   if (std::optional<File> cached = File::open_cached(job, O_RDONLY))
     co_return Source{std::move(*cached)}.to_stream(step);
-  Source source =
-      co_await on_file_thread([job](const std::stop_token& stop) { return Source::open(job, stop); });
+  Source source = co_await open_on_file_thread([job] { return Source::open(job); });
   co_return std::move(source).to_stream(step);
 }
 
@@ -60,25 +56,33 @@ struct Destination {
   PipeTransport::Mode mode = PipeTransport::Mode::non_blocking;
 
   /// Blocks.
-  static Destination open(const FileJob& job, Writing writing, const std::stop_token& stop) {
+  static Destination open(const FileJob& job, Writing writing) {
+    job.check_path();
+    if (writing == Writing::appends) {
+      std::optional<File> file = File::open_cached(job, O_WRONLY | O_APPEND);  // which needs no look at links
+      if (file) return of(std::move(*file));
+    }
     const LinkTarget target(job);
     if (target.descriptor) return {nullptr, target.duplicate(job), PipeTransport::Mode::inherited};
     if (writing != Writing::appends &&
         (writing == Writing::replaces_only_files || !is_device_or_pipe(target.path))) {
-      return {std::make_shared<Replacement>(job, target.path, stop), std::nullopt};
+      return {std::make_shared<Replacement>(job, target.path), std::nullopt};
     }
-    File file =
-        File::open(job, job.path, writing == Writing::appends ? O_WRONLY | O_CREAT | O_APPEND : O_WRONLY, stop);
-    if (!file.is_stored()) return {nullptr, std::move(file)};
-    return {std::make_shared<Appender>(std::move(file)), std::nullopt};
+    return of(
+        File::open(job, job.path, writing == Writing::appends ? O_WRONLY | O_CREAT | O_APPEND : O_WRONLY));
   }
 
-  Stream to_stream(const std::filesystem::path& path) && {
+  Stream to_stream(const std::string& path) && {
     if (sink) return Stream(std::make_shared<FileWriter>(std::move(sink), path));
     return PipeTransport::open(in_place->release(), PipeTransport::Direction::out, mode, path);
   }
 
  private:
+  static Destination of(File file) {
+    if (!file.is_stored()) return {nullptr, std::move(file)};
+    return {std::make_shared<Appender>(std::move(file)), std::nullopt};
+  }
+
   static bool is_device_or_pipe(const std::filesystem::path& path) noexcept {
     std::error_code ignored;
     const auto status = std::filesystem::status(path, ignored);
@@ -88,8 +92,8 @@ struct Destination {
 
 inline Task<Stream> open_to_write(FileJob job, Writing writing) {
   const PathTurn::Pointer turn = co_await PathTurn::take(job.path);
-  Destination destination = co_await on_file_thread(
-      [job, writing, turn](const std::stop_token& stop) { return Destination::open(job, writing, stop); });
+  Destination destination =
+      co_await open_on_file_thread([job, writing, turn] { return Destination::open(job, writing); });
   co_return std::move(destination).to_stream(job.path);
 }
 
@@ -104,7 +108,7 @@ struct WriteOptions {
 
 /// A stream of a file's bytes, or of those of a pipe or device.
 inline Task<Stream> open_read(std::filesystem::path path) {
-  return detail::open_to_read({"read", std::move(path)}, detail::default_file_step);
+  return detail::open_to_read({"read", std::move(path)}, detail::file_step);
 }
 
 /// A stream whose bytes replace the file in one step when it is ended, closed, or dropped after a write.

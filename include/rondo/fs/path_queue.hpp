@@ -16,11 +16,17 @@ class PathTurn {
   };
   using Lines = std::map<std::string, Line>;
 
+  /// Shared, since teardown closes streams after it has destroyed the loop's locals.
+  struct SharedLines {
+    SharedLines() : lines(std::make_shared<Lines>()) {}
+    std::shared_ptr<Lines> lines;
+  };
+
  public:
   using Pointer = std::shared_ptr<PathTurn>;
 
   /// Joins the line at the call.
-  static Task<Pointer> take(const std::filesystem::path& path) {
+  static Task<Pointer> take(const std::string& path) {
     auto turn = std::make_shared<PathTurn>(path);
     return turn->line_->second.mutex.lock().then([turn](Mutex::Guard guard) mutable {
       turn->guard_ = std::move(guard);
@@ -28,25 +34,33 @@ class PathTurn {
     });
   }
 
-  static bool is_anybody_in_line(const std::filesystem::path& path) {
-    return !lines->empty() && lines->contains(path.lexically_normal());
+  static bool is_anybody_in_line(const std::string& path) {
+    const Lines& lines = *of_loop->lines;
+    return !lines.empty() && lines.contains(normal(path));
   }
 
-  explicit PathTurn(const std::filesystem::path& path)
-      : lines_(*lines), line_(lines_.try_emplace(path.lexically_normal()).first) {
+  explicit PathTurn(const std::string& path)
+      : lines_(of_loop->lines), line_(lines_->try_emplace(normal(path)).first) {
     ++line_->second.members;
   }
   PathTurn(const PathTurn&) = delete;
   PathTurn& operator=(const PathTurn&) = delete;
   ~PathTurn() {
     guard_.release();
-    if (--line_->second.members == 0) lines_.erase(line_);
+    if (--line_->second.members == 0) lines_->erase(line_);
   }
 
  private:
-  RONDO_VISIBLE static inline constinit LoopLocal<Lines> lines;
+  RONDO_VISIBLE static inline constinit LoopLocal<SharedLines> of_loop;
 
-  Lines& lines_;
+  // Taking a path apart costs as much as opening it, and most need no change.
+  static std::string normal(const std::string& path) {
+    const bool is_plain =
+        !path.starts_with('.') && path.find("/.") == std::string::npos && path.find("//") == std::string::npos;
+    return is_plain ? path : std::filesystem::path(path).lexically_normal().native();
+  }
+
+  const std::shared_ptr<Lines> lines_;
   Lines::iterator line_;
   Mutex::Guard guard_;
 };

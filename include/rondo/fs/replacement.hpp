@@ -15,13 +15,11 @@ namespace rondo::detail {
 class Replacement final : public FileSink {
  public:
   /// `target` is where the job's path leads, so that a link stays a link.
-  Replacement(const FileJob& job, const std::filesystem::path& target, const std::stop_token& stop)
+  Replacement(const FileJob& job, const std::filesystem::path& target)
       : target_(absolute(job, target)),
         old_(status_of_target(job)),
         draft_(target_.parent_path() / draft_name()),
-        // The old file may be private, so nobody else can open the draft until it has that file's permissions.
-        file_(File::open(job, draft_, O_WRONLY | O_CREAT | O_EXCL, stop,
-                         old_ ? S_IRUSR | S_IWUSR : File::default_mode)) {}
+        file_(open_draft(job)) {}
   Replacement(const Replacement&) = delete;
   Replacement& operator=(const Replacement&) = delete;
   ~Replacement() override { discard(); }
@@ -35,6 +33,8 @@ class Replacement final : public FileSink {
   }
 
   void commit(const std::stop_token& stop) override {
+    if (const auto current = status_of_target(file_.job))
+      old_ = current;  // a stream may have been open for long
     if (old_) inherit(*old_);
     file_.job.call([&] { return ::fsync(file_.descriptor()); });
     file_.close();
@@ -60,6 +60,15 @@ class Replacement final : public FileSink {
   static std::string draft_name() {
     std::random_device random;
     return ".rondo-" + std::to_string(random()) + std::to_string(random()) + ".tmp";
+  }
+
+  // The old file may be private, so nobody else can open the draft until it has that file's permissions.
+  File open_draft(const FileJob& job) const {
+    const FileJob drafting{old_ ? "write a draft beside" : job.action, job.path};
+    File draft = File::open(drafting, draft_, O_WRONLY | O_CREAT | O_EXCL,
+                            old_ ? S_IRUSR | S_IWUSR : File::default_mode);
+    draft.job.action = job.action;
+    return draft;
   }
 
   // A rename asks only for the right to change the directory, and would replace a device too.
@@ -113,7 +122,7 @@ class Replacement final : public FileSink {
   }
 
   const std::filesystem::path target_;
-  const std::optional<struct stat> old_;
+  std::optional<struct stat> old_;
   const std::filesystem::path draft_;
   File file_;
   std::atomic<bool> has_draft_ = true;

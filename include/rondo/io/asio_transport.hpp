@@ -3,10 +3,11 @@
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/bind_executor.hpp>
 #include <boost/asio/socket_base.hpp>
+#include <boost/asio/writable_pipe.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/system/system_error.hpp>
 #include <rondo/io/linger.hpp>
-#include <rondo/stream/stream.hpp>
+#include <rondo/io/pipe_transport.hpp>
 
 namespace rondo {
 namespace detail {
@@ -87,16 +88,16 @@ class AsioTransport final : public Transport {
       for (const std::string_view part : parts) output_.append(part.substr(0, step - output_.size()));
       boost::asio::async_write(stream_, boost::asio::buffer(output_),
                                handler([this](const ErrorCode& error, std::size_t /*size*/) {
-                                 is_writing_ = false;
                                  check(error, "cannot write to ");
                                  resume_sending();
                                }));
-      is_writing_ = true;
+      unacknowledged_ = count_unacknowledged();
     }
     return {output_.size(), true};
   }
 
   bool end() override {
+    has_ended_ = true;
     if constexpr (AsioTls<S>) {
       send_closing_notice(stream_.native_handle(), [this] {
         stream_.async_shutdown(handler([this](const ErrorCode& error) {
@@ -112,17 +113,23 @@ class AsioTransport final : public Transport {
   }
 
   void close(Closing how) noexcept override {
+    if (AsioTls<S> && how == Closing::requested && !has_ended_)
+      guard([this] { end(); });  // if it can go at once
     auto& bottom = bottom_layer(stream_);
     guard([&] {
       if constexpr (AsioSocket<decltype(bottom)>) {
-        Linger::close(Descriptor(bottom.release()), is_writing_ ? Closing::broken : how, false);
+        Linger::close(Descriptor(bottom.release()), how, false);
       } else if constexpr (requires { bottom.abort(); }) {
-        if (is_writing_ || how == Closing::broken) bottom.abort();
+        if (how == Closing::broken) bottom.abort();
         bottom.close();
       } else if constexpr (requires { bottom.close(); }) {
         bottom.close();
       }
     });
+  }
+
+  bool has_moved() override {
+    return std::exchange(unacknowledged_, count_unacknowledged()) != unacknowledged_;
   }
 
   std::string name() const override { return "the Asio stream"; }
@@ -135,6 +142,13 @@ class AsioTransport final : public Transport {
     return boost::asio::bind_executor(home_, [this, alive = shared_from_this(), next](auto... results) {
       if (is_open()) guard([&] { next(results...); });
     });
+  }
+
+  int count_unacknowledged() {
+    int bytes = 0;
+    if constexpr (auto& bottom = bottom_layer(stream_); AsioSocket<decltype(bottom)>)
+      ::ioctl(bottom.native_handle(), SIOCOUTQ, &bytes);
+    return bytes;
   }
 
   void check(const ErrorCode& error, const char* action) const {
@@ -165,9 +179,10 @@ class AsioTransport final : public Transport {
   boost::asio::cancellation_signal cancellation_;
   std::string input_;
   std::string output_;
+  int unacknowledged_ = 0;
   bool is_reading_ = false;
-  bool is_writing_ = false;
   bool has_cancelled_ = false;
+  bool has_ended_ = false;
 };
 
 }  // namespace detail
@@ -182,7 +197,16 @@ concept AsioStream =
 template <AsioStream S>
 Stream to_stream(S stream, StreamOptions options = {}) {
   const auto home = detail::internal_executor(detail::current<detail::LoopCore>("to_stream()"));
-  return Stream(std::make_shared<detail::AsioTransport<S>>(std::move(stream), home), options);
+  if constexpr (std::same_as<S, boost::asio::writable_pipe>) {  // whose own writes would raise SIGPIPE
+    using Pipe = detail::PipeTransport;
+    detail::Descriptor pipe(stream.release());
+    ::fcntl(pipe.get(), F_SETFL, ::fcntl(pipe.get(), F_GETFL) | O_NONBLOCK);
+    return Stream(std::make_shared<Pipe>(std::move(pipe), Pipe::Direction::out, Pipe::Mode::non_blocking,
+                                         "the Asio pipe"),
+                  options);
+  } else {
+    return Stream(std::make_shared<detail::AsioTransport<S>>(std::move(stream), home), options);
+  }
 }
 
 }  // namespace rondo

@@ -44,6 +44,8 @@ class DescriptorTransport : public Transport, protected Pollable {
     constexpr int most_reads = 256;
     for (int reads = 0; traits.reads && reads < most_reads; ++reads) {
       const ssize_t count = read_some(scratch());
+      if (count == 0 && code == EPIPE)
+        deliver_end();  // after a reset with no end before it, the code is another
       if (count <= 0) break;
       deliver({scratch().data(), static_cast<std::size_t>(count)});
     }

@@ -106,6 +106,16 @@ class ItemSource : public Counted, public Pollable {
       give_back_at_home(this->key, [this] { source->take_back(number, std::move(this->value)); });
     }
 
+    void confirm_value() override {
+      this->flags.is_provisional = false;
+      std::map<std::uint64_t, T>& returned = source->returned_;
+      if (returned.empty() || returned.begin()->first > number) return;
+      auto older = returned.extract(returned.begin());
+      std::swap(older.key(), number);
+      std::swap(older.mapped(), this->value);
+      returned.insert(std::move(older));
+    }
+
     Ref<ItemSource> source;
     std::uint64_t number = 0;
   };
@@ -141,7 +151,7 @@ class ItemSource : public Counted, public Pollable {
     while (const auto wait = Ref<Wait>::adopt(waits_.pop_front())) {
       try {
         if (fill(*wait)) {
-          wait->flags.reserves = true;
+          wait->flags.reserves = wait->flags.is_provisional = true;
           loop().fulfil(*wait);
           continue;
         }

@@ -86,6 +86,8 @@ class Linger final : private Pollable {
       if (!is_over(output)) {
         if (has_heard_ || output.unsent != 0) {
           timer_.ref();
+          if (!release_shutdown_)
+            shield(Task<>([this](Resolve<> resolve) { release_shutdown_ = std::move(resolve); }));
         } else {
           timer_.unref();
         }
@@ -114,6 +116,7 @@ class Linger final : private Pollable {
   TimePoint last_movement_ = start_;
   const Timer timer_ = set_interval([this] { go_on(output_of(descriptor())); }, look_interval);
   const ScopedTimer clears_timer_{timer_};
+  Resolve<> release_shutdown_;  // which waits for a shielded Task, and that ends with its resolver
   int unacknowledged_ = 0;
   const bool waits_for_quiet_;
   bool has_heard_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
 
@@ -15,7 +16,8 @@ class PipeTransport final : public DescriptorTransport {
  public:
   enum class Direction : std::uint8_t { in, out };
 
-  /// An inherited descriptor shares its mode with other processes, so it is left blocking, and asked first.
+  /// An inherited descriptor shares its mode with other processes, so it is left blocking, and asked first. A
+  /// terminal, which says that it has room when it has one byte, is opened anew where that is allowed.
   enum class Mode : std::uint8_t { non_blocking, inherited };
 
   PipeTransport(Descriptor pipe, Direction direction, Mode mode, std::string name)
@@ -30,6 +32,7 @@ class PipeTransport final : public DescriptorTransport {
 
   /// Its reader may take any time, as a pager does, and its writes fail when that has gone.
   static Stream open(Descriptor pipe, Direction direction, Mode mode, std::string name) {
+    if (mode == Mode::inherited && direction == Direction::out) reopen_terminal(pipe);
     return Stream(std::make_shared<PipeTransport>(std::move(pipe), direction, mode, std::move(name)),
                   {.write_timeout = no_time_limit});
   }
@@ -39,6 +42,15 @@ class PipeTransport final : public DescriptorTransport {
   std::string name() const override { return name_; }
 
  private:
+  // The name of a master's end would open a new terminal.
+  static void reopen_terminal(Descriptor& descriptor) noexcept {
+    std::array<char, PATH_MAX> name;
+    const bool is_master = ::ptsname_r(descriptor.get(), name.data(), name.size()) == 0;
+    if (is_master || ::ttyname_r(descriptor.get(), name.data(), name.size()) != 0) return;
+    if (Descriptor own{::open(name.data(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)})
+      descriptor = std::move(own);
+  }
+
   bool would_block(short event) const noexcept {
     pollfd question{descriptor(), event, 0};
     if (mode_ == Mode::non_blocking || is_file_ || ::poll(&question, 1, 0) > 0) return false;

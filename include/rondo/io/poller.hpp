@@ -50,15 +50,15 @@ class Poller final : public std::enable_shared_from_this<Poller>, private Operat
     Descriptor set(checked_call(::epoll_create1(EPOLL_CLOEXEC), [] { return "cannot wait for I/O"; }));
     set_->assign(set.get());
     set.release();
-    loop.operations.sockets.push_back(*this);
-  }
-  ~Poller() {
-    if (is_linked()) unlink();
   }
 
   static std::shared_ptr<Poller> of(LoopCore& loop) {
     std::shared_ptr<Poller>& poller = *of_loop;
-    if (!poller) poller = std::make_shared<Poller>(loop);
+    if (!poller) {
+      poller = std::make_shared<Poller>(loop);
+      poller->self_ = poller;
+      loop.operations.sockets.push_back(*poller);
+    }
     return poller;
   }
 
@@ -103,6 +103,7 @@ class Poller final : public std::enable_shared_from_this<Poller>, private Operat
 
   // A handler may keep this object for longer than the `io_context` lasts.
   void cancel() noexcept override {
+    const auto alive = std::move(self_);
     hold_host(false);
     set_.reset();
   }
@@ -210,6 +211,7 @@ class Poller final : public std::enable_shared_from_this<Poller>, private Operat
   }
 
   LoopCore& loop_;
+  std::shared_ptr<Poller> self_;  // until teardown cancels it
   std::optional<boost::asio::posix::basic_stream_descriptor<boost::asio::io_context::executor_type>> set_;
   List<Interest> waiting_;
   List<Interest> in_background_;

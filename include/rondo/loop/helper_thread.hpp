@@ -1,9 +1,8 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <cstdio>
 #include <rondo/loop/loop_core.hpp>
+#include <rondo/support/process_id.hpp>
 #include <rondo/support/weak_list.hpp>
 
 namespace rondo::detail {
@@ -62,7 +61,7 @@ class HelperThread : public std::enable_shared_from_this<HelperThread> {
   }
 
   /// Whether this is the child of a `fork`, which has left the thread behind.
-  bool is_left_behind() const noexcept { return process_ != ::getpid(); }
+  bool is_left_behind() const noexcept { return process_ != process_id(); }
 
   /// Whether a wait of the helper's has been made to fail. Only the loop may ask.
   bool has_lost_a_wait() const noexcept { return has_lost_a_wait_; }
@@ -121,7 +120,7 @@ class HelperThread : public std::enable_shared_from_this<HelperThread> {
   std::atomic<bool> is_awaited_ = false;
   bool has_lost_a_wait_ = false;
   const Posts posts_;
-  const pid_t process_ = ::getpid();
+  const pid_t process_ = process_id();
 };
 
 }  // namespace rondo::detail

@@ -13,7 +13,8 @@ inline constexpr const char* cannot_listen = "cannot listen on";
 class SocketFile {
  public:
   SocketFile() = default;
-  explicit SocketFile(const std::filesystem::path& path) : path_(std::filesystem::absolute(path)) {
+  /// Just after binding `absolute`, which is empty for a name that is in no file system.
+  explicit SocketFile(std::filesystem::path absolute) noexcept : path_(std::move(absolute)) {
     ::lstat(path_.c_str(), &made_);
   }
   SocketFile(SocketFile&& other) noexcept : path_(std::exchange(other.path_, {})), made_(other.made_) {}
@@ -56,9 +57,10 @@ struct ListeningSocket {
 
   static ListeningSocket local(const std::filesystem::path& path) {
     const auto wanted = unix_endpoint(path, cannot_listen);
+    auto name = path.native().starts_with('\0') ? std::filesystem::path() : std::filesystem::absolute(path);
     Descriptor socket = open_socket(wanted, cannot_listen);
     check(::bind(socket.get(), wanted.data(), static_cast<socklen_t>(wanted.size())), wanted);
-    SocketFile file = path.native().starts_with('\0') ? SocketFile() : SocketFile(path);
+    SocketFile file(std::move(name));
     check(::listen(socket.get(), SOMAXCONN), wanted);
     return {std::move(socket), text_of(wanted), std::nullopt, std::move(file)};
   }

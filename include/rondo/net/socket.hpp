@@ -78,4 +78,7 @@ class Socket : public Stream {
 };
 
 }  // namespace net
+
+template <>
+inline constexpr bool detail::is_sequence_item<net::Socket> = true;
 }  // namespace rondo

@@ -29,6 +29,9 @@ struct UdpOptions {
 
 namespace detail {
 
+template <>
+inline constexpr bool is_sequence_item<net::Datagram> = true;
+
 class UdpCore final : public ItemSource<net::Datagram> {
   using Endpoint = boost::asio::ip::udp::endpoint;
 

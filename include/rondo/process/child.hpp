@@ -17,7 +17,7 @@ struct Result {
   int signal = 0;
 };
 
-/// A running program. Destroying it while that runs sends its process group SIGTERM, and SIGKILL after the
+/// A running program. Destroying it sends what is left of its process group SIGTERM, and SIGKILL after the
 /// command's grace, and reaps it.
 ///
 /// Move-only. Thread safety: only the loop that made it may use it.
@@ -28,38 +28,34 @@ class Child {
 
   /// See `spawn`.
   explicit Child(const Command& command) : Child(command.settings(), true) {
-    for (const Stream* output : {&out_, &err_}) {
-      detail::StreamAccess::core(*output, "spawn()").reader.read_ahead(command.settings().max_output);
-    }
+    process_->read_ahead(command.settings().max_output);
   }
 
   Child(Child&&) noexcept = default;
   Child& operator=(Child other) noexcept {
     process_.swap(other.process_);
     std::swap(in_, other.in_);
-    std::swap(out_, other.out_);
-    std::swap(err_, other.err_);
     return *this;
   }
   ~Child() {
     if (!process_) return;
     detail::LoopCore& loop = process_->loop();
-    detail::call_at_home(loop, [process = std::move(process_)] { process->disown(); });
+    detail::call_at_home(loop, [process = std::move(process_)] { process->stop(); });
   }
 
   /// Its standard input, output and error. An output is read ahead, up to the command's `max_output`, until
   /// the first read of it, so that one which nobody reads does not hold the child up.
   Stream& in() noexcept { return in_; }
-  Stream& out() noexcept { return out_; }
-  Stream& err() noexcept { return err_; }
+  Stream& out() { return checked("out()").outputs[0]; }
+  Stream& err() { return checked("err()").outputs[1]; }
   const Stream& in() const noexcept { return in_; }
-  const Stream& out() const noexcept { return out_; }
-  const Stream& err() const noexcept { return err_; }
+  const Stream& out() const { return checked("out()").outputs[0]; }
+  const Stream& err() const { return checked("err()").outputs[1]; }
 
   /// Gives its exit code, or 128 plus the signal that ended it. Aborting this leaves the child running.
   Task<int> exited() const { return at_home("exited()").exited(); }
 
-  /// Sends `signal` to its process group. False, with nothing sent, once `exited()` has seen its end.
+  /// Sends `signal` to its process group. False if nothing is left of that.
   bool kill(int signal = SIGTERM) const { return at_home("kill()").signal(signal); }
 
   /// Stops it as the destructor would, and waits until it and its group have gone, even if it is aborted.
@@ -83,10 +79,10 @@ class Child {
     const std::string& program = command.arguments.front();
     detail::Launch launch(command, has_input);
     process_ = detail::ChildProcess::adopt(launch.pid, program, command.grace);
-    out_ = Pipe::open(std::move(launch.out), Pipe::Direction::in, Pipe::Mode::non_blocking,
-                      "the output of " + program);
-    err_ = Pipe::open(std::move(launch.err), Pipe::Direction::in, Pipe::Mode::non_blocking,
-                      "the error output of " + program);
+    out() = Pipe::open(std::move(launch.out), Pipe::Direction::in, Pipe::Mode::non_blocking,
+                       "the output of " + program);
+    err() = Pipe::open(std::move(launch.err), Pipe::Direction::in, Pipe::Mode::non_blocking,
+                       "the error output of " + program);
     if (!has_input) return;
     in_ = Pipe::open(std::move(launch.in), Pipe::Direction::out, Pipe::Mode::non_blocking,
                      "the input of " + program);
@@ -99,16 +95,15 @@ class Child {
   static Task<Result> collect(Command command) {
     const detail::CommandSettings& settings = command.settings();
     const Child child(settings, settings.input.has_value());
-    // What the child has started may hold its pipes, and outlive it.
-    const detail::ScopeExit leave_nothing([&] {
-      child.process_->stop();
+    const detail::ScopeExit drop_input([&] {  // which what the child has started may hold, and never read
       if (child.in_.is_open()) child.in_.close();
     });
     std::exception_ptr failure;
     try {
       auto outputs =
-          co_await all(child.out_.read_all(settings.max_output), child.err_.read_all(settings.max_output));
+          co_await all(child.out().read_all(settings.max_output), child.err().read_all(settings.max_output));
       const int code = co_await child.exited();
+      child.process_->leave_alone();
       co_return Result{code, std::move(std::get<0>(outputs)), std::move(std::get<1>(outputs)),
                        child.end_signal()};
     } catch (...) {
@@ -131,8 +126,6 @@ class Child {
   }
 
   Stream in_;
-  Stream out_;
-  Stream err_;
   detail::Ref<detail::ChildProcess> process_;
 };
 

@@ -7,17 +7,18 @@
 #include <rondo/concurrency/wait_list.hpp>
 #include <rondo/concurrency/with_timeout.hpp>
 #include <rondo/io/pollable.hpp>
+#include <rondo/process/process_group.hpp>
+#include <rondo/stream/stream.hpp>
 
 namespace rondo::detail {
 
-/// A child that leads a process group: how it exits, and how it is stopped.
-///
-/// It is reaped only when somebody waits for it. Until then its number cannot go to another process, so its
-/// group can be signalled safely.
+/// A child that leads a process group: how it exits, and how it and its group are stopped.
 class ChildProcess final : public Counted, public Pollable {
  public:
   const pid_t pid;
   const std::string program;
+  /// Its output and error output. During a stop they are read ahead, so that it can say its last words.
+  std::array<Stream, 2> outputs;
   /// The signal that ended it, or 0.
   int end_signal = 0;
 
@@ -47,35 +48,39 @@ class ChildProcess final : public Counted, public Pollable {
     return wait;
   }
 
-  /// False if it has been reaped.
-  bool signal(int number) const {
-    if (is_reaped_) return false;
-    checked_call(signal_group(number),
-                 [&] { return "cannot send signal " + std::to_string(number) + " to " + program; });
-    return true;
+  /// False if it and its group have gone.
+  bool signal(int number) {
+    if (!group_.exists()) return false;
+    if (group_.signal(number)) return true;
+    if (errno == ESRCH) return false;
+    throw system_failure(errno, "cannot send signal " + std::to_string(number) + " to " + program);
   }
 
-  /// Reaps it if it has exited, and otherwise stops it.
-  void disown() noexcept {
-    if (!is_stopping_ && is_ours() && !reap(WNOHANG)) stop();
-  }
+  /// What is left of its group is nobody's concern any more.
+  void leave_alone() noexcept { is_left_alone_ = true; }
 
   /// Sends the group SIGTERM, and SIGKILL after the grace. It goes on by itself, and keeps the loop running.
   void stop() noexcept {
-    if (is_reaped_ || !is_ours() || std::exchange(is_stopping_, true)) return;
-    signal_group(SIGTERM);
-    signal_group(SIGCONT);  // or one that is stopped would not hear it
+    if (is_left_alone_ || parent_ != ::getpid() || std::exchange(is_stopping_, true)) return;
+    if (reap(WNOHANG) && !group_.exists()) return finish();
+    group_.signal(SIGTERM);
+    group_.signal(SIGCONT);  // or one that is stopped would not hear it
     real_deadline_ = later_by(std::chrono::steady_clock::now(), grace_.duration());
     self_ = Ref(this);
-    if (loop().is_closed()) {
-      if (!has_descriptor()) finish_blocking();
-      return;
-    }
+    if (loop().is_closed()) return;
     try {
       grace_timer_ = ScopedTimer(set_timeout([this] { kill_the_rest(); }, grace_));
-      await_readable();
+      read_ahead(last_words);
+      on_readable();
     } catch (const std::exception&) {
       finish_blocking();
+    }
+  }
+
+  /// Each output receives up to `size` more bytes unasked, until it is next read.
+  void read_ahead(std::size_t size) noexcept {
+    for (const Stream& output : outputs) {
+      if (output.is_open()) StreamAccess::core(output, "a Child").reader.read_ahead(size);
     }
   }
 
@@ -87,6 +92,8 @@ class ChildProcess final : public Counted, public Pollable {
 
  private:
   static constexpr std::chrono::milliseconds look_interval{5};
+  static constexpr int most_looks_after_kill = 40;  // a member may be another user's, and not die
+  static constexpr std::size_t last_words = std::size_t{16} << 20;
 
   struct Stopped final : PooledState<Stopped, void> {
     explicit Stopped(Realm& realm) noexcept : PooledState(realm.pending_key, true) {}
@@ -99,19 +106,7 @@ class ChildProcess final : public Counted, public Pollable {
   };
 
   ChildProcess(Descriptor handle, pid_t number, std::string name, Delay grace)
-      : Pollable(std::move(handle)), pid(number), program(std::move(name)), grace_(grace) {}
-
-  // The child of a `fork` has only a copy of this.
-  bool is_ours() const noexcept { return parent_ == ::getpid(); }
-
-  // The child may have moved itself to another group.
-  int signal_group(int number) const noexcept {
-    const int result = ::kill(-pid, number);
-    return is_reaped_ || ::getpgid(pid) == pid ? result : ::kill(pid, number);
-  }
-
-  // A group's number stays its own while it has members.
-  bool has_group() const noexcept { return ::kill(-pid, 0) == 0; }
+      : Pollable(std::move(handle)), pid(number), program(std::move(name)), group_(number), grace_(grace) {}
 
   void watch() {
     await_readable();
@@ -125,6 +120,7 @@ class ChildProcess final : public Counted, public Pollable {
     }
     if (found == 0) return is_reaped_;
     is_reaped_ = true;
+    group_.note_leader_reaped();
     is_status_lost_ = found < 0;
     end_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     code_ = end_signal != 0 ? 128 + end_signal : WEXITSTATUS(status);
@@ -149,11 +145,9 @@ class ChildProcess final : public Counted, public Pollable {
         note_drained();
         return await_readable();
       }
-      if (!is_stopping_ || has_killed_ || !has_group()) return finish();
-      const auto look = [this] {
-        if (!has_group()) finish();
-      };
-      look_timer_ = ScopedTimer(set_interval(look, look_interval));
+      const bool has_given_up = has_killed_ && ++looks_since_kill_ > most_looks_after_kill;
+      if (!is_stopping_ || has_given_up || !group_.has_living_member()) return finish();
+      look_timer_ = ScopedTimer(set_timeout([this] { on_readable(); }, look_interval));
     } catch (const std::exception&) {
       finish_blocking();
     }
@@ -161,38 +155,46 @@ class ChildProcess final : public Counted, public Pollable {
 
   void kill_the_rest() noexcept {
     has_killed_ = true;
-    signal_group(SIGKILL);
-    if (is_reaped_) finish();
+    group_.signal(SIGKILL);
+    on_readable();
   }
 
+  // A member that seems dead may have threads left.
   void finish() noexcept {
     const Ref<ChildProcess> alive = std::move(self_);
-    release_descriptor();
+    if (is_stopping_) group_.signal(SIGKILL);
     grace_timer_ = {};
     look_timer_ = {};
+    stop_awaiting_readable();
+    if (!group_.exists()) release_descriptor();
+    if (is_stopping_) read_ahead(0);
     for (const Ref<Stopped>& wait : std::exchange(stop_waits_, {})) {
       if (wait->is_pending()) loop().fulfil(*wait);
     }
   }
 
   void finish_blocking() noexcept {
-    const auto has_gone = [this] { return reap(WNOHANG) && !has_group(); };
-    while (is_stopping_ && !has_gone() && std::chrono::steady_clock::now() < real_deadline_) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    try {
+      while (std::chrono::steady_clock::now() < real_deadline_ &&
+             (!reap(WNOHANG) || group_.has_living_member())) {
+        std::this_thread::sleep_for(look_interval);
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its grace ends early
     }
-    if (!is_reaped_ || (is_stopping_ && has_group())) signal_group(SIGKILL);
+    group_.signal(SIGKILL);
     reap(0);
     finish();
   }
 
+  // The child of a `fork` has only a copy of this.
   void on_teardown() noexcept override {
     const Ref<ChildProcess> alive(this);
-    const bool was_stopping = is_stopping_;
-    disown();
-    if (was_stopping && is_ours()) finish_blocking();
-    finish();
+    stop();
+    if (is_stopping_ && self_ && parent_ == ::getpid()) finish_blocking();
+    self_.reset();
   }
 
+  ProcessGroup group_;
   const Delay grace_;
   const pid_t parent_ = ::getpid();
   WaitList<int> exits_;
@@ -202,9 +204,11 @@ class ChildProcess final : public Counted, public Pollable {
   ScopedTimer look_timer_;
   TimePoint real_deadline_;
   int code_ = 0;
+  int looks_since_kill_ = 0;
   bool is_reaped_ = false;
   bool is_status_lost_ = false;
   bool is_stopping_ = false;
+  bool is_left_alone_ = false;
   bool has_killed_ = false;
 };
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <ranges>
 #include <rondo/loop/clock.hpp>
+#include <rondo/support/usage_error.hpp>
 #include <string>
 #include <vector>
 
@@ -33,11 +34,19 @@ concept Argument = std::constructible_from<std::string, T> && !std::is_null_poin
 /// A program and how to start it. No shell is involved: each argument reaches the program as it is.
 class Command {
  public:
-  /// A `program` with no slash is looked for in the child's `PATH`.
+  /// A `program` with no slash is looked for in the `PATH` that `env` sets, or else in this process's.
   template <Argument Program, Argument... Arguments>
   explicit Command(Program&& program, Arguments&&... arguments) {
     arg(std::forward<Program>(program));
     (arg(std::forward<Arguments>(arguments)), ...);
+  }
+
+  /// The program, and then its arguments.
+  template <std::ranges::input_range Range>
+    requires Argument<std::ranges::range_reference_t<Range>> && (!Argument<Range>)
+  explicit Command(Range&& words) {
+    args(words);
+    if (settings_.arguments.empty()) detail::misuse("a Command needs a program, but this list is empty");
   }
 
   template <Argument A>
@@ -46,7 +55,7 @@ class Command {
     return *this;
   }
 
-  template <std::ranges::input_range Range>
+  template <std::ranges::input_range Range = std::initializer_list<std::string_view>>
     requires Argument<std::ranges::range_reference_t<Range>>
   Command& args(Range&& arguments) {
     for (auto&& argument : arguments) arg(argument);
@@ -60,8 +69,13 @@ class Command {
   }
 
   /// Sets a variable of the environment, which is otherwise this process's; `std::nullopt` removes it.
-  Command& env(std::string name, std::optional<std::string> value) {
-    settings_.variables[std::move(name)] = std::move(value);
+  template <Argument Value>
+  Command& env(std::string_view name, Value&& value) {
+    settings_.variables[std::string(name)].emplace(std::forward<Value>(value));
+    return *this;
+  }
+  Command& env(std::string_view name, std::nullopt_t /*none*/) {
+    settings_.variables[std::string(name)].reset();
     return *this;
   }
 
@@ -72,8 +86,9 @@ class Command {
   }
 
   /// All of its standard input.
-  Command& input(std::string bytes) {
-    settings_.input = std::move(bytes);
+  template <Argument Bytes>
+  Command& input(Bytes&& bytes) {
+    settings_.input.emplace(std::forward<Bytes>(bytes));
     return *this;
   }
 

@@ -12,7 +12,8 @@
 
 namespace rondo::detail {
 
-/// Starts a program in a process group of its own, with default signals and no descriptors but three.
+/// Starts a program with default signals and no descriptors but three. It leads a session, and so a group that
+/// it cannot leave; in a mere group it would be stopped for good if it read the terminal.
 class Launch {
  public:
   /// The parent's ends of the child's standard streams. Without `has_input`, the child reads /dev/null.
@@ -115,7 +116,7 @@ class Launch {
     ::sigfillset(&signals);
     ::posix_spawnattr_setsigdefault(&attributes, &signals);
     ::posix_spawnattr_setflags(&attributes,
-                               POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+                               POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
     const bool is_inherited = command_.inherits_variables && command_.variables.empty();
     const std::vector<std::string> variables = is_inherited ? std::vector<std::string>() : environment();
     const std::vector<char*> own = pointers_to(variables);

@@ -80,12 +80,16 @@ class SignalTable {
     ::sigaction(number, &action, nullptr);
   }
 
-  /// A wait or subscription has got the signal.
-  void note_taken(int number) noexcept { untaken_ &= ~signal_bit(number); }
+  /// A loop has handed the signal to its waits or subscriptions.
+  void note_taken(int number) noexcept {
+    ++takers_[number];
+    untaken_ &= ~signal_bit(number);
+  }
 
-  /// All that got it have given it back.
+  /// All that got it on that loop have given it back.
   void note_untaken(int number) noexcept {
-    if ((signal_bit(number) & ending_signals) == 0 || is_handled_elsewhere(number)) return;
+    if (--takers_[number] != 0 || (signal_bit(number) & ending_signals) == 0 || is_handled_elsewhere(number))
+      return;
     untaken_ |= signal_bit(number);
     set_reminder(number, seconds_to_take);
   }
@@ -190,6 +194,7 @@ class SignalTable {
     const bool may_end = (bit & ending_signals) != 0 && !is_handled;
     const bool was_untaken =
         may_end && (untaken_.fetch_or(bit) & bit) != 0;  // first, as a loop may take it at once
+    takers_[number] = 0;
     bool is_heard = false;
     for (SignalMailbox* mailbox = mailboxes_; mailbox; mailbox = mailbox->next)
       is_heard |= mailbox->post(number);
@@ -214,6 +219,7 @@ class SignalTable {
   std::atomic<SignalSet> untaken_ = 0;  // only ending signals
   std::atomic<SignalSet> has_reminder_ = 0;
   std::atomic<bool> has_ending_arrived_ = false;
+  std::array<std::atomic<int>, last_signal + 1> takers_{};  // the loops that have the latest arrival
   std::array<timer_t, 2> reminders_{};
   std::array<struct sigaction, last_signal + 1> before_{};
 };

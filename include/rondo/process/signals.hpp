@@ -36,19 +36,15 @@ class LoopSignals final : private Pollable {
     return make_handle<true>(std::move(wait));
   }
 
+  /// `listener` keeps itself alive for its coroutines, so the subscription does not last for as long as they
+  /// do.
   template <class F>
-  Subscription subscribe(int number, F&& listener) {
+  Subscription subscribe(int number, F listener) {
     start_catching(number);
     listen(waits_.empty() ? Keeps::nothing : Keeps::loop_running);
     Topic& topic = topics_[number];
     return topic.event.on([member = std::make_shared<Membership>(mailbox_, topic, number),
-                           call = std::make_shared<std::decay_t<F>>(std::forward<F>(listener))](int signal) {
-      if constexpr (std::invocable<std::decay_t<F>&, int>) {
-        return (*call)(signal);
-      } else {
-        return (*call)();
-      }
-    });
+                           listener = std::move(listener)](int signal) mutable { listener(signal); });
   }
 
  private:
@@ -222,7 +218,15 @@ template <class F>
   requires Callback<F, int> || Callback<F>
 Subscription on_signal(int number, F&& listener) {
   detail::current<detail::Realm>("on_signal()");
-  return detail::loop_signals->subscribe(number, std::forward<F>(listener));
+  if constexpr (Callback<F, int>) {
+    return detail::loop_signals->subscribe(
+        number, [call = detail::Repeatable<F, int>(std::forward<F>(listener))](int signal) mutable {
+          static_cast<void>(call(int{signal}));
+        });
+  } else {
+    return detail::loop_signals->subscribe(number, [call = detail::Repeatable<F>(std::forward<F>(listener))](
+                                                       int /*signal*/) mutable { static_cast<void>(call()); });
+  }
 }
 
 }  // namespace rondo

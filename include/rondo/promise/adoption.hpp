@@ -9,7 +9,7 @@ template <bool from_task, class T>
 void settle_as(Realm& realm, State<T>& target, StateBase* settled) noexcept {
   if (!settled || settled->is_rejected()) return realm.pass_failure(target, settled);
   auto& source = static_cast<State<T>&>(*settled);
-  if constexpr (from_task && is_optional<T>) {
+  if constexpr (from_task && is_sequence_item<T>) {
     // Which item it gets stays open until the target's value is taken.
     if (source.flags.is_provisional && target.flags.is_task) {
       if (!store_or_reject(realm, target, [&] { return std::move(source.value); })) return;

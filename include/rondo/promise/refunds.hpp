@@ -41,7 +41,7 @@ void pass_reservation(Realm& realm, State<Out>& holder, State<In>& source, std::
       holder.refunds =
           realm.pool.create<Refund>(Refund{others, Ref<StateBase>(&source), index, origin, restore});
       holder.flags.reserves = true;
-      holder.flags.is_provisional = is_optional<In> && origin;
+      holder.flags.is_provisional = is_sequence_item<In> && origin;
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it counts as taken instead
     }
   }

@@ -12,10 +12,11 @@ namespace rondo::detail {
 template <class T>
 using Stored = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
 
+/// Whether a reserved value of this type may have to be swapped for an earlier one when it is taken.
 template <class T>
-inline constexpr bool is_optional = false;
+inline constexpr bool is_sequence_item = false;
 template <class T>
-inline constexpr bool is_optional<std::optional<T>> = true;
+inline constexpr bool is_sequence_item<std::optional<T>> = true;
 
 template <class T>
 class State : public StateBase {
@@ -41,7 +42,7 @@ class State : public StateBase {
   /// The value, in place, for a consumer. That of a Task counts as taken from here on.
   template <bool is_task>
   RONDO_HOT Stored<T>& consume_value() {
-    if constexpr (is_optional<T>) {  // as each item of a sequence is
+    if constexpr (is_sequence_item<T>) {
       if (flags.is_provisional) confirm();
     }
     if constexpr (is_task) flags.taken = true;

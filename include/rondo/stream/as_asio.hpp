@@ -5,6 +5,7 @@
 #include <boost/asio/socket_base.hpp>
 #include <boost/beast/core/role.hpp>
 #include <rondo/interop/async_wait.hpp>
+#include <rondo/promise/abort_handle.hpp>
 #include <rondo/stream/stream.hpp>
 
 namespace rondo {
@@ -26,6 +27,20 @@ class AsioAdapter {
       : stream_(detail::StreamAccess::share(stream, "as_asio()")),
         executor_(detail::StreamAccess::core(stream, "as_asio()").loop().shared_from_this()) {}
 
+  AsioAdapter(AsioAdapter&&) noexcept = default;
+  AsioAdapter& operator=(AsioAdapter other) noexcept {
+    std::swap(stream_, other.stream_);
+    std::swap(executor_, other.executor_);
+    std::swap(reading_, other.reading_);
+    std::swap(writing_, other.writing_);
+    return *this;
+  }
+  /// As with a socket, its pending operations end with `operation_aborted`.
+  ~AsioAdapter() {
+    reading_.abort();
+    writing_.abort();
+  }
+
   executor_type get_executor() const noexcept { return executor_; }
   AsioAdapter& lowest_layer() noexcept { return *this; }
   const AsioAdapter& lowest_layer() const noexcept { return *this; }
@@ -34,7 +49,9 @@ class AsioAdapter {
     requires boost::asio::is_mutable_buffer_sequence<Buffers>::value
   auto async_read_some(const Buffers& buffers, Token&& token) {
     const std::size_t room = boost::asio::buffer_size(buffers);
-    const auto start = [this, room] { return room == 0 ? stream_.read_exactly(0) : stream_.read(room); };
+    const auto start = [this, room] {
+      return noted(reading_, room == 0 ? stream_.read_exactly(0) : stream_.read(room));
+    };
     const auto finish = [buffers](ErrorCode& error, const std::optional<std::string>& bytes) -> std::size_t {
       if (bytes) return boost::asio::buffer_copy(buffers, boost::asio::buffer(*bytes));
       error = boost::asio::error::eof;
@@ -50,7 +67,7 @@ class AsioAdapter {
     const auto start = [this, buffers, size] {
       std::string bytes(size, '\0');
       boost::asio::buffer_copy(boost::asio::buffer(bytes), buffers);
-      return stream_.write(bytes);
+      return noted(writing_, stream_.write(bytes));
     };
     return compose<Signature>(start, [size](ErrorCode& /*error*/) { return size; }, token);
   }
@@ -60,6 +77,7 @@ class AsioAdapter {
   void abort() const { stream_.abort(); }
 
   /// How Beast ends a WebSocket's connection.
+  friend void beast_close_socket(AsioAdapter& adapter) { adapter.close(); }
   template <class Handler>
   friend void async_teardown(boost::beast::role_type /*role*/, AsioAdapter& adapter, Handler&& handler) {
     adapter.compose<void(ErrorCode)>([&adapter] { return adapter.stream_.end(); }, [](ErrorCode& /*error*/) {},
@@ -67,6 +85,12 @@ class AsioAdapter {
   }
 
  private:
+  template <class T>
+  static Task<T> noted(AbortHandle& handle, Task<T> task) noexcept {
+    handle = AbortHandle(task);
+    return task;
+  }
+
   static ErrorCode code_of(const std::exception_ptr& error) noexcept {
     if (const auto* known = detail::exception_as<boost::system::system_error>(error)) return known->code();
     if (const auto* known = detail::exception_as<std::system_error>(error)) return known->code();
@@ -106,6 +130,8 @@ class AsioAdapter {
 
   Stream stream_;
   LoopExecutor executor_;
+  AbortHandle reading_;
+  AbortHandle writing_;
 };
 
 /// See `AsioAdapter`.

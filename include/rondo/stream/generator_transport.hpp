@@ -13,9 +13,9 @@ class GeneratorTransport final : public TaskFedTransport {
 
   void receive() override {
     if (is_requesting()) return;
-    request(chunks_.next(), [this](const std::optional<std::string>& chunk) {
+    request(chunks_.next(), [this](std::optional<std::string> chunk) {
       if (!chunk) return deliver_end();
-      deliver(*chunk);
+      deliver(std::move(*chunk));
     });
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <rondo/support/config.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -31,6 +32,11 @@ class InputBuffer {
     fresh_.bytes.append(more);
   }
 
+  void append(std::string&& more) {
+    if (!fresh_.view().empty()) return append(std::string_view(more));
+    fresh_ = {std::move(more)};
+  }
+
   /// The index of the first line feed, or `size()`. No byte is searched twice, however slowly a line arrives.
   std::size_t find_line_feed() noexcept {
     std::size_t offset = 0;
@@ -40,6 +46,19 @@ class InputBuffer {
     }
     search(fresh_.view(), returned_size_);
     return searched_;
+  }
+
+  /// The fresh bytes up to and including the first line feed, if that is where the next line lies.
+  RONDO_HOT std::string_view whole_fresh_line() const noexcept {
+    if (!returned_.empty()) return {};
+    const std::string_view bytes = fresh_.view();
+    return {bytes.data(), bytes.find('\n', searched_) + 1};
+  }
+
+  RONDO_HOT void drop_fresh_line(std::size_t size) noexcept {
+    fresh_.skip(size);
+    frontier_ += size;
+    searched_ = 0;
   }
 
   /// Removes the first `size` bytes. If it throws, nothing has changed.
@@ -92,7 +111,7 @@ class InputBuffer {
     return taken;
   }
 
-  std::string take_returned(std::size_t size) {
+  BOOST_NOINLINE std::string take_returned(std::size_t size) {
     std::string taken;
     if (Run& first = returned_.begin()->second; first.view().size() >= size) {
       taken = first.take(size);

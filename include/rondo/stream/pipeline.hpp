@@ -27,8 +27,8 @@ inline Task<std::uint64_t> copy_stream(Stream from, Stream to) {
       if (is_aborted() || to.is_open()) throw;
     }
     if (!chunk) break;
-    co_await to.write(*chunk);
     count += chunk->size();
+    co_await to.write(std::move(*chunk));
   }
   if (!to.is_open()) co_await to.write({});  // which fails with the reason
   co_await to.end();

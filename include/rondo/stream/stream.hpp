@@ -81,18 +81,17 @@ class Stream {
   /// taken them, so awaiting it keeps to the peer's pace. If nobody awaits it, its failure never ends the loop.
   ///
   /// Aborting a write that has not begun withdraws it. Aborting one that has closes the stream.
-  Task<> write(std::string_view bytes) const {
-    detail::StreamCore& core = at_home("write()");
-    if (!core.traits.writes) detail::misuse("write() was used on a stream that can only be read");
-    if (!detail::must_hold(core.loop())) [[likely]]
-      return core.writer.write(bytes);
-    return core.held.unless_aborted(
-        [kept = core_, copy = std::string(bytes)] { return kept->writer.write(copy); });
+  Task<> write(std::string_view bytes) const { return write(bytes, nullptr); }
+
+  /// The same, and a large string that has to wait is not copied.
+  template <std::same_as<std::string> String>
+  Task<> write(String&& bytes) const {
+    return write(bytes, &bytes);
   }
 
   /// Ends the outgoing direction after all earlier writes. Reading goes on until the peer ends its own.
   Task<> end() const {
-    if (at_home("end()").is_endless) return write({});
+    if (writable("end()").is_endless) return write({});
     return core_->held.unless_aborted([kept = core_] { return kept->writer.end(); });
   }
 
@@ -163,6 +162,23 @@ class Stream {
   detail::StreamReader& reader(const char* caller) const {
     if (!at_home(caller).traits.reads) detail::misuse(caller, " was used on a stream that can only be written");
     return core_->reader;
+  }
+
+  detail::StreamCore& writable(const char* caller) const {
+    if (!at_home(caller).traits.writes) detail::misuse(caller, " was used on a stream that can only be read");
+    return *core_;
+  }
+
+  RONDO_HOT Task<> write(std::string_view bytes, std::string* owner) const {
+    detail::StreamCore& core = writable("write()");
+    if (detail::must_hold(core.loop())) [[unlikely]]
+      return hold_write(bytes);
+    return core.writer.write(bytes, owner);
+  }
+
+  RONDO_COLD Task<> hold_write(std::string_view bytes) const {
+    return core_->held.unless_aborted(
+        [kept = core_, copy = std::string(bytes)] { return kept->writer.write(copy); });
   }
 
   void drop() noexcept {

@@ -36,11 +36,11 @@ class StreamCore final : public StreamState, private TransportOwner, private Ope
     const Ref<StreamCore> alive(this);
     is_open = false;
     error = std::move(reason);
-    const bool has_lost_bytes = writer.has_untaken_bytes();
+    const bool has_lost_bytes = writer.would_lose_bytes();
     transport->owner_ = nullptr;
     writer.refuse_all();
     transport->close(has_lost_bytes ? Closing::broken : how);
-    reader.serve();
+    reader.serve_soon();  // so that an abort which has closed it reaches its reads first
     queue_close_event();
   }
 
@@ -71,6 +71,9 @@ class StreamCore final : public StreamState, private TransportOwner, private Ope
 
   void on_bytes(std::string_view bytes, bool is_poll_phase) noexcept override {
     reader.on_bytes(bytes, is_poll_phase);
+  }
+  void on_string(std::string bytes, bool is_poll_phase) noexcept override {
+    reader.on_bytes(std::move(bytes), is_poll_phase);
   }
   void on_end(bool is_poll_phase) noexcept override { reader.on_end(is_poll_phase); }
   void on_room() noexcept override { writer.on_room(); }

@@ -28,6 +28,7 @@ class MemoryTransport final : public Transport {
   Sent send(std::span<const std::string_view> parts) override {
     if (!peer_) {
       deliver(std::exchange(inbox_, {}));
+      if (ending_ == Ending::clean) deliver_end();
       throw boost::system::system_error(boost::asio::error::broken_pipe, "cannot write to " + name());
     }
     std::string& inbox = peer_->inbox_;

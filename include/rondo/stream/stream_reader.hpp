@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rondo/promise/task.hpp>
+#include <rondo/promise/conservation.hpp>
 #include <rondo/stream/input_buffer.hpp>
 #include <rondo/stream/stream_state.hpp>
 #include <stdexcept>
@@ -19,21 +19,25 @@ class StreamReader {
   Task<Result> read(Unit unit, std::size_t size) {
     auto wait = stream_.loop().make<Read>(*this, unit, size);
     const bool is_first = reads_.empty();
-    reads_.push_back(*Ref(wait).leak());
     read_ahead_ = 0;
+    if (is_first && answer_at_once(*wait)) return make_handle<true>(std::move(wait));
+    reads_.push_back(*Ref(wait).leak());
     if (is_first && input_.empty() && can_receive()) {
       request();
     } else if (is_first) {
-      serve_job_.queue_as_microtask();  // even for bytes that are here, so that an abort withdraws it first
+      serve_soon();
     }
     return make_handle<true>(std::move(wait));
   }
 
-  /// Until the first read, receives up to `size` bytes unasked.
+  /// Until the next read, receives up to `size` more bytes unasked.
   void read_ahead(std::size_t size) noexcept {
-    read_ahead_ = size;
+    read_ahead_ = input_.size() + std::min(size, SIZE_MAX - input_.size());
     serve();
   }
+
+  /// For a stream that is about to go, and whose source stays.
+  std::string take_unread() { return input_.take(input_.size()); }
 
   bool is_idle() const noexcept { return reads_.empty(); }
   bool has_seen_end() const noexcept { return has_seen_end_; }
@@ -42,8 +46,9 @@ class StreamReader {
   /// Whether a read has passed on the error that closed the stream.
   bool has_told_error() const noexcept { return has_told_error_; }
 
-  void on_bytes(std::string_view bytes, bool is_poll_phase) noexcept {
-    stream_.guard([&] { input_.append(bytes); });
+  template <class Bytes>
+  void on_bytes(Bytes bytes, bool is_poll_phase) noexcept {
+    stream_.guard([&] { input_.append(std::move(bytes)); });
     on_answer(is_poll_phase);
   }
 
@@ -55,7 +60,7 @@ class StreamReader {
   /// Answers the reads that can be answered, and asks for more bytes for the next.
   void serve() noexcept {
     while (Read* wait = reads_.pop_front()) {
-      if (is_disordered_) put_holders_in_order();
+      while (!misplaced_.empty()) put_first_misplaced_in_order();
       if (!answer(*wait)) {
         reads_.push_front(*wait);
         break;
@@ -68,12 +73,15 @@ class StreamReader {
     stream_.on_idle();
   }
 
+  void serve_soon() noexcept { serve_job_.queue_as_microtask(); }
+
   void abandon() noexcept {
     while (Read* wait = reads_.pop_front()) wait->release();
   }
 
  private:
-  /// Linked in `reads_` while it waits, and then in `holders_` until its bytes are taken or given back.
+  /// Linked in `reads_` while it waits, and then in `holders_` or `misplaced_` until its bytes are taken or
+  /// given back.
   struct Read final : PooledState<Read, Result>, detail::Link {
     Read(StreamReader& from, Unit wanted, std::size_t limit) noexcept
         : PooledState(from.stream_.loop().pending_key, true),
@@ -97,14 +105,15 @@ class StreamReader {
     }
 
     void confirm_value() override {
-      if (reader.is_disordered_) reader.put_holders_in_order();
+      while (is_misplaced) reader.put_first_misplaced_in_order();
       leave_holders();
-      reader.put_in_order(*this);
+      if (reader.is_out_of_order(*this)) [[unlikely]]
+        reader.put_in_order(*this);
       if (late_error) std::rethrow_exception(late_error);
     }
 
     void leave_holders() noexcept {
-      flags.is_provisional = false;
+      flags.is_provisional = is_misplaced = false;
       if (is_linked()) unlink();
     }
 
@@ -115,6 +124,7 @@ class StreamReader {
     std::exception_ptr late_error;  // from answering it anew
     Unit unit;
     std::uint8_t terminator_size = 0;
+    bool is_misplaced = false;
   };
 
   bool can_receive() const noexcept { return stream_.is_open && !has_seen_end_; }
@@ -143,7 +153,7 @@ class StreamReader {
 
   void on_withdrawn() noexcept {
     if (reads_.empty()) return serve();
-    serve_job_.queue_as_microtask();
+    serve_soon();
   }
 
   void return_bytes(Read& wait) {
@@ -160,8 +170,13 @@ class StreamReader {
       at_home_of(wait, [this](Realm& /*realm*/) { lose_input(); });
       return;
     }
-    if (!holders_.empty() && holders_.back().position >= wait.position) is_disordered_ = true;
-    if (!reads_.empty()) at_home_of(wait, [this](Realm& /*realm*/) { serve_job_.queue_as_microtask(); });
+    while (!holders_.empty() && holders_.back().position >= wait.position) {
+      Read& later = holders_.back();
+      later.unlink();
+      later.is_misplaced = true;
+      misplaced_.push_front(later);
+    }
+    if (!reads_.empty()) at_home_of(wait, [this](Realm& /*realm*/) { serve_soon(); });
   }
 
   // What follows a gap must not be read, nor an end.
@@ -172,9 +187,12 @@ class StreamReader {
     stream_.close(Transport::Closing::broken, std::current_exception());
   }
 
-  // A read that holds bytes or the end, while earlier bytes have come back, is answered anew.
-  void put_in_order(Read& wait) noexcept {
-    if (input_.empty() || (wait.value && input_.position() > wait.position)) return;
+  // Whether it holds bytes or the end, while earlier bytes have come back.
+  bool is_out_of_order(const Read& wait) const noexcept {
+    return !input_.empty() && (!wait.value || input_.position() <= wait.position);
+  }
+
+  RONDO_COLD void put_in_order(Read& wait) noexcept {
     try {
       // It takes no more than it held, since later reads may hold what follows.
       if (wait.value && wait.unit == Unit::at_most) wait.size = wait.value->size();
@@ -192,11 +210,11 @@ class StreamReader {
   }
 
   // Bytes that came back belong to reads that have been answered, before those that still wait.
-  void put_holders_in_order() noexcept {
-    is_disordered_ = false;
-    holders_.for_each([this](Read& holder) {
-      if (!holder.flags.taken) put_in_order(holder);
-    });
+  void put_first_misplaced_in_order() noexcept {
+    Read& holder = *misplaced_.pop_front();
+    holder.is_misplaced = false;
+    holders_.push_back(holder);
+    if (!holder.flags.taken && is_out_of_order(holder)) put_in_order(holder);
   }
 
   ClosedError ended_within(const Read& wait) const {
@@ -206,6 +224,26 @@ class StreamReader {
 
   [[noreturn]] void refuse_size(const char* what, const Read& wait) const {
     throw std::length_error(stream_.peer() + what + std::to_string(wait.size) + " bytes");
+  }
+
+  RONDO_HOT void fulfil(Read& wait) noexcept {
+    wait.flags.reserves = wait.flags.is_provisional = true;
+    holders_.push_back(wait);
+    stream_.loop().fulfil(wait);
+  }
+
+  // Aborted code waits for a tick, by when it has withdrawn. So does an error, which is to fail the Task.
+  RONDO_HOT bool answer_at_once(Read& wait) noexcept {
+    if (input_.empty() || !misplaced_.empty() || must_hold(stream_.loop())) return false;
+    try {
+      const bool is_filled = (wait.unit == Unit::line && fill_with_fresh_line(wait)) || try_to_fill(wait);
+      if (!is_filled) return false;
+    } catch (const std::exception&) {
+      return false;
+    }
+    wait.yields_to_abort = true;
+    fulfil(wait);
+    return true;
   }
 
   // False if `wait` needs more bytes.
@@ -222,12 +260,21 @@ class StreamReader {
         wait.position = input_.position();
         wait.emplace();
       }
-      wait.flags.reserves = wait.flags.is_provisional = true;
-      holders_.push_back(wait);
-      stream_.loop().fulfil(wait);
+      fulfil(wait);
     } catch (...) {
       stream_.loop().reject_with_caught(wait);
     }
+    return true;
+  }
+
+  // The common case of `try_to_fill`, with one search and one copy.
+  RONDO_HOT bool fill_with_fresh_line(Read& wait) {
+    const std::string_view line = input_.whole_fresh_line();
+    if (line.empty() || line.size() > wait.size) return false;
+    wait.terminator_size = line.size() > 1 && line[line.size() - 2] == '\r' ? 2 : 1;
+    wait.position = input_.position();
+    wait.emplace(std::in_place, line.data(), line.size() - wait.terminator_size);
+    input_.drop_fresh_line(line.size());
     return true;
   }
 
@@ -273,7 +320,8 @@ class StreamReader {
   StreamState& stream_;
   InputBuffer input_;
   List<Read> reads_;
-  List<Read> holders_;  // not counted
+  List<Read> holders_;    // these two are not counted
+  List<Read> misplaced_;  // holders of bytes that come after some which have been given back
   StreamJob<StreamReader> serve_job_{stream_, *this, &StreamReader::serve};
   std::size_t read_ahead_ = 0;
   bool has_seen_end_;
@@ -281,7 +329,6 @@ class StreamReader {
   bool has_asked_ = false;
   bool is_asking_ = false;
   bool is_serve_posted_ = false;
-  bool is_disordered_ = false;  // bytes have come back that belong before those of a holder
 };
 
 /// The step from a read of all bytes to their text, which goes back as those would.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <rondo/concurrency/with_timeout.hpp>
 #include <rondo/stream/stream_options.hpp>
 #include <rondo/stream/stream_state.hpp>
@@ -10,8 +11,8 @@ namespace rondo::detail {
 /// Sends a stream's writes, in order.
 ///
 /// A lone write goes at once, uncopied. Writes that come in a *burst*, with no end of the microtasks between
-/// them, are gathered: they go in a microtask if somebody holds one of their Tasks, and otherwise when the
-/// burst is over. The transport is corked until then.
+/// them, are gathered, unless each is awaited: they go in a microtask if somebody holds one of their Tasks, and
+/// otherwise when the burst is over. The transport is corked until then.
 class StreamWriter {
  public:
   const StreamOptions options;
@@ -23,10 +24,12 @@ class StreamWriter {
         stream_(stream),
         has_ended_(!stream.traits.writes) {}
 
-  Task<> write(std::string_view bytes) {
+  /// `owner`, if any, holds `bytes` and may be moved from.
+  Task<> write(std::string_view bytes, std::string* owner = nullptr) {
     if (is_ending_) misuse("write() was called after end()");
+    if (const Ref<Write> folded = queue_.fold_last(is_forgotten)) stream_.loop().fulfil(*folded);
     auto wait = stream_.loop().make<Write>(*this);
-    if (stream_.is_open) stream_.guard([&] { submit(*wait, bytes); });
+    if (stream_.is_open) stream_.guard([&] { submit(*wait, bytes, owner); });
     if (wait->is_pending() && !wait->is_linked()) refuse(*wait, true);
     return make_handle<true>(std::move(wait));
   }
@@ -47,7 +50,9 @@ class StreamWriter {
 
   bool is_idle() const noexcept { return queue_.empty() && in_flight_ == 0 && (has_ended_ || !is_ending_); }
   bool has_ended() const noexcept { return has_ended_; }
-  bool has_untaken_bytes() const noexcept { return queue_.bytes() != 0; }
+  bool would_lose_bytes() const noexcept {
+    return queue_.bytes() != 0 || (in_flight_ != 0 && stream_.traits.can_stall);
+  }
   std::size_t queued_bytes() const noexcept { return queue_.bytes() + in_flight_; }
 
   /// Offers the transport what is queued, unless it has said that it will call.
@@ -60,7 +65,10 @@ class StreamWriter {
   }
 
   void on_room() noexcept {
-    if (is_sending_) return stream_.post([this] { on_room(); });
+    if (is_sending_) {
+      was_resumed_in_call_ = true;
+      return;
+    }
     if (!stream_.is_open || wait_ == Wait::none) return;
     in_flight_ = 0;
     fulfil_all(pending_);
@@ -75,6 +83,7 @@ class StreamWriter {
     while (!queue_.empty()) refuse(*queue_.remove(queue_.front()), is_a_loss);
     while (const auto wait = Ref<Write>::adopt(ends_.pop_front())) refuse(*wait, is_a_loss);
     in_flight_ = 0;
+    last_of_awaited_.reset();
     stop_stall_timer();
   }
 
@@ -85,8 +94,8 @@ class StreamWriter {
   static constexpr std::size_t largest_gathered_write = std::size_t{16} * 1024;
   static constexpr std::size_t largest_batch = std::size_t{64} * 1024;
   /// A send uses one unit, and one more for each `bytes_per_unit`. Then the loop gets to poll.
-  static constexpr std::size_t units_per_poll = 256;
-  static constexpr std::size_t bytes_per_unit = std::size_t{16} * 1024;
+  static constexpr std::size_t units_per_poll = 1024;
+  static constexpr std::size_t bytes_per_unit = 4096;
 
   struct Write;
   using Queue = WriteQueue<Write>;
@@ -110,35 +119,41 @@ class StreamWriter {
     bool is_queued = false;
   };
 
-  void submit(Write& wait, std::string_view bytes) {
-    join_burst();
+  // Only the queue has it, so nobody can await or abort it.
+  static bool is_forgotten(const Write& wait) noexcept {
+    return wait.refs == 1 && wait.is_pending() && !wait.last_waiter;
+  }
+
+  RONDO_HOT void submit(Write& wait, std::string_view bytes, std::string* owner) {
+    join_burst(wait);
     const bool is_large = bytes.size() > largest_gathered_write;
     const bool is_batch_full = queue_.backlog() > std::min(largest_batch, options.max_queued_bytes);
     if (!queue_.empty() && (is_large || is_batch_full)) flush();
     if (!stream_.is_open) return;
-    const bool is_gathered = gathers_writes && is_burst_ && !is_large;
-    if (queue_.empty() && wait_ == Wait::none && !is_gathered && !must_poll()) return send_at_once(wait, bytes);
+    const bool is_gathered = gathers_writes && is_burst_ && !last_of_awaited_ && !is_large;
+    if (queue_.empty() && wait_ == Wait::none && !is_gathered && !must_poll())
+      return send_at_once(wait, bytes, owner);
     if (queue_.backlog() > options.max_queued_bytes) {
       throw std::length_error("more than " + std::to_string(options.max_queued_bytes) +
                               " bytes are queued for " + stream_.peer() +
                               "; await write() to keep to its pace");
     }
-    enqueue(wait, bytes);
+    enqueue(wait, bytes, owner);
     if (wait_ == Wait::none) flush_job_.queue_as_microtask();
   }
 
-  void enqueue(Write& wait, std::string_view bytes) {
-    queue_.push(wait, bytes);
+  void enqueue(Write& wait, std::string_view bytes, std::string* owner) {
+    queue_.push(wait, bytes, owner);
     wait.is_queued = true;
   }
 
-  void send_at_once(Write& wait, std::string_view bytes) {
+  RONDO_HOT void send_at_once(Write& wait, std::string_view bytes, std::string* owner) {
     if (is_burst_) cork(true);
     const std::size_t sent = send(std::span(&bytes, bytes.empty() ? 0 : 1));
     if (!stream_.is_open) return;
     if (sent == bytes.size()) return finish(Ref(&wait));
     wait.has_begun = sent != 0;
-    enqueue(wait, bytes.substr(sent));
+    enqueue(wait, bytes.substr(sent), owner);
     flush();
   }
 
@@ -148,14 +163,16 @@ class StreamWriter {
     queue_.consume(sent, [this](Ref<Write> wait) { finish(std::move(wait)); });
   }
 
-  std::size_t send(std::span<const std::string_view> parts) {
+  RONDO_HOT std::size_t send(std::span<const std::string_view> parts) {
     ++units_used_;
     if (parts.empty()) return 0;
-    const auto [bytes, is_pending] = call_transport([&] { return stream_.transport->send(parts); });
+    const auto [bytes, may_be_pending] = call_transport([&] { return stream_.transport->send(parts); });
     if (!stream_.is_open) return 0;
     units_used_ += bytes / bytes_per_unit;
     if (bytes != 0) stop_stall_timer();
+    const bool is_pending = may_be_pending && !was_resumed_in_call_;
     if (is_pending) in_flight_ = bytes;
+    if (bytes == 0 && was_resumed_in_call_) stream_.post([this] { try_again(); });
     if (bytes == 0 || is_pending) begin_wait(bytes == 0 ? Wait::room : Wait::arrival);
     return bytes;
   }
@@ -163,12 +180,13 @@ class StreamWriter {
   template <class Call>
   std::invoke_result_t<Call> call_transport(Call call) {
     is_sending_ = true;
+    was_resumed_in_call_ = false;
     const ScopeExit done([this] { is_sending_ = false; });
     return call();
   }
 
   // The transport has taken the last of this write.
-  void finish(Ref<Write> wait) noexcept {
+  RONDO_HOT void finish(Ref<Write> wait) noexcept {
     wait->is_queued = false;
     wait->has_begun = true;
     if (wait_ == Wait::arrival) return pending_.push_back(*wait.leak());
@@ -186,7 +204,7 @@ class StreamWriter {
     if (is_ending_ && !has_ended_) {
       const bool is_done = call_transport([this] { return stream_.transport->end(); });
       if (!stream_.is_open) return;
-      if (!is_done) return begin_wait(Wait::end);
+      if (!is_done && !was_resumed_in_call_) return begin_wait(Wait::end);
       note_ended();
     }
     stream_.on_idle();
@@ -197,7 +215,8 @@ class StreamWriter {
     fulfil_all(ends_);
   }
 
-  void join_burst() noexcept {
+  void join_burst(Write& wait) noexcept {
+    if (last_of_awaited_) last_of_awaited_ = Ref(last_of_awaited_->flags.consumed ? &wait : nullptr);
     if (++writes_in_burst_ > 1) is_burst_ = true;
     end_of_burst_job_.queue_as_tick();
   }
@@ -211,9 +230,10 @@ class StreamWriter {
 
   void flush_if_awaited() noexcept {
     if (!stream_.is_open || queue_.empty()) return;
-    if (must_poll() || !queue_.has_any([](const Write& wait) { return wait.refs > 1 || wait.last_waiter; })) {
+    if (must_poll() || !queue_.has_any(std::not_fn(is_forgotten))) {
       return end_of_burst_job_.queue_as_tick();
     }
+    if (queue_.size() == 1) last_of_awaited_ = Ref(&queue_.front());
     stream_.guard([this] { cork(true); });
     end_of_burst_job_.queue_as_tick();
     flush();
@@ -279,15 +299,22 @@ class StreamWriter {
     if (std::exchange(has_stall_timer_, false)) stall_timer_ = {};
   }
 
+  void try_again() noexcept {
+    if (!stream_.is_open || wait_ != Wait::room) return;
+    stream_.transport->stop_sending();
+    on_room();
+  }
+
   // The system announces room only when there is a lot, so a slow peer is told from a stuck one by trying.
   void on_stall() noexcept {
     const std::size_t before = queue_.bytes();
-    if (wait_ == Wait::room) {
-      stream_.transport->stop_sending();
-      on_room();
-    }
+    try_again();
     if (!stream_.is_open || queue_.bytes() != before) return;
     stream_.guard([this] {
+      if (wait_ != Wait::room && stream_.transport->has_moved()) {
+        stop_stall_timer();
+        return begin_wait(wait_);
+      }
       throw TimeoutError(stream_.peer() + " took no bytes for " +
                          std::to_string(options.write_timeout.duration().count()) + " ms");
     });
@@ -299,6 +326,7 @@ class StreamWriter {
   List<Write> ends_;
   StreamJob<StreamWriter> flush_job_{stream_, *this, &StreamWriter::flush_if_awaited};
   StreamJob<StreamWriter> end_of_burst_job_{stream_, *this, &StreamWriter::end_burst};
+  Ref<Write> last_of_awaited_;  // while each write is awaited before the next, so that none could join it
   ScopedTimer stall_timer_;
   std::size_t in_flight_ = 0;
   std::size_t units_used_ = 0;
@@ -307,6 +335,7 @@ class StreamWriter {
   bool is_burst_ = false;
   bool is_corked_ = false;
   bool is_sending_ = false;
+  bool was_resumed_in_call_ = false;
   bool is_flush_posted_ = false;
   bool has_stall_timer_ = false;
   bool is_ending_ = false;

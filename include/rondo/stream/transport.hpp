@@ -15,6 +15,7 @@ namespace detail {
 class TransportOwner {
  public:
   virtual void on_bytes(std::string_view bytes, bool is_poll_phase) noexcept = 0;
+  virtual void on_string(std::string bytes, bool is_poll_phase) noexcept = 0;
   virtual void on_end(bool is_poll_phase) noexcept = 0;
   virtual void on_room() noexcept = 0;
   virtual void on_fault(std::exception_ptr error) noexcept = 0;
@@ -87,6 +88,11 @@ class Transport : public std::enable_shared_from_this<Transport> {
   virtual void stop_receiving() noexcept {}
   virtual void stop_sending() noexcept {}
 
+  /// When a pending send has reached the `write_timeout`: whether the peer has taken bytes since it began, or
+  /// since
+  /// the last such call.
+  virtual bool has_moved() { return false; }
+
   /// From `cork(true)` until `cork(false)`, in one turn, more sends are likely to follow.
   virtual void cork(bool /*is_corked*/) {}
 
@@ -97,6 +103,12 @@ class Transport : public std::enable_shared_from_this<Transport> {
   /// The stream copies `bytes`, and answers reads in the poll phase. With no bytes, it asks again.
   void deliver(std::string_view bytes, Phase phase = Phase::any) const noexcept {
     if (owner_) owner_->on_bytes(bytes, phase == Phase::poll);
+  }
+
+  /// The same, with no copy.
+  template <std::same_as<std::string> String>
+  void deliver(String&& bytes, Phase phase = Phase::any) const noexcept {
+    if (owner_) owner_->on_string(std::forward<String>(bytes), phase == Phase::poll);
   }
 
   void deliver_end(Phase phase = Phase::any) const noexcept {
@@ -122,7 +134,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
     }
   }
 
-  /// False from the start of `close`.
+  /// False until it has a stream, and from the start of `close`. Meanwhile the calls above do nothing.
   bool is_open() const noexcept { return owner_ != nullptr; }
 
  private:

@@ -21,6 +21,7 @@ class WriteQueue {
   struct Entry : Link {
     Ref<Block> block;
     std::string_view rest;
+    std::size_t count = 1;  // of the writes that it stands for
     bool has_begun = false;
   };
 
@@ -28,6 +29,7 @@ class WriteQueue {
 
   bool empty() const noexcept { return writes_.empty(); }
   Write& front() const noexcept { return writes_.front(); }
+  std::size_t size() const noexcept { return count_; }
   std::size_t bytes() const noexcept { return bytes_; }
 
   /// What waits behind the first write, with the upkeep of each.
@@ -43,9 +45,13 @@ class WriteQueue {
     return write != nullptr;
   }
 
-  /// Copies `bytes`, and takes a count of `write`.
-  void push(Write& write, std::string_view bytes) {
-    if (!bytes.empty()) {
+  /// Takes a count of `write`. It copies `bytes`, unless they are the end of an `owner`, which it may move.
+  void push(Write& write, std::string_view bytes, std::string* owner) {
+    if (owner && bytes.size() > largest_block) {
+      write.block = Ref(new Block);
+      write.block->bytes = std::move(*owner);
+      write.rest = std::string_view(write.block->bytes).substr(write.block->bytes.size() - bytes.size());
+    } else if (!bytes.empty()) {
       if (!last_ || last_->bytes.capacity() - last_->bytes.size() < bytes.size()) add_block(bytes.size());
       last_->bytes.append(bytes);
       write.block = last_;
@@ -56,11 +62,28 @@ class WriteQueue {
     ++count_;
   }
 
+  /// Gives the bytes of the last write to the one before it, and removes it, if `is_forgotten` holds for both
+  /// and
+  /// they lie side by side. So a batch of writes that nobody awaits has two entries, whatever its length.
+  template <class IsForgotten>
+  RONDO_HOT Ref<Write> fold_last(IsForgotten is_forgotten) noexcept {
+    if (empty() || &front() == &writes_.back()) return {};
+    Write& last = writes_.back();
+    Write& before = static_cast<Write&>(static_cast<Entry&>(*last.prev));
+    const bool is_next = !last.rest.empty() && before.rest.data() + before.rest.size() == last.rest.data();
+    if (!is_next || !is_forgotten(last) || !is_forgotten(before)) return {};
+    before.rest = {before.rest.data(), before.rest.size() + last.rest.size()};
+    before.count += last.count;
+    last.unlink();
+    return Ref<Write>::adopt(&last);
+  }
+
   Ref<Write> remove(Write& write) noexcept {
     write.unlink();
     bytes_ -= std::exchange(write.rest, {}).size();
     write.block.reset();
-    if (--count_ == 0) last_.reset();
+    count_ -= write.count;
+    if (count_ == 0) last_.reset();
     return Ref<Write>::adopt(&write);
   }
 
@@ -98,11 +121,12 @@ class WriteQueue {
   }
 
  private:
+  static constexpr std::size_t smallest_block = 960;
+  static constexpr std::size_t largest_block = std::size_t{16} * 1024;
+
   void add_block(std::size_t size) {
-    constexpr std::size_t smallest = 960;
-    constexpr std::size_t largest = std::size_t{16} * 1024;
     Ref<Block> block(new Block);
-    block->bytes.reserve(std::max(size, std::clamp(2 * bytes_, smallest, largest)));
+    block->bytes.reserve(std::max(size, std::clamp(2 * bytes_, smallest_block, largest_block)));
     last_ = std::move(block);
   }
 

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <atomic>
 #include <boost/asio/thread_pool.hpp>
 #include <memory>
+#include <rondo/support/process_id.hpp>
 
 namespace rondo::detail {
 
@@ -16,7 +15,7 @@ class ProcessPool {
  public:
   Pool& get(std::size_t threads) {
     for (Instance* seen = latest_;;) {
-      if (seen && seen->process == ::getpid()) return seen->pool;
+      if (seen && seen->process == process_id()) return seen->pool;
       auto made = std::make_unique<Instance>(threads, seen);
       if (latest_.compare_exchange_strong(seen, made.get())) return made.release()->pool;
     }
@@ -27,7 +26,7 @@ class ProcessPool {
     Instance(std::size_t threads, Instance* of_parent) : pool(threads), inherited(of_parent) {}
 
     Pool pool;
-    pid_t process = ::getpid();
+    pid_t process = process_id();
     Instance* inherited;  // which cannot be destroyed without its threads
   };
 

@@ -3,6 +3,7 @@
 #include <boost/asio/buffer.hpp>
 #include <boost/asio/error.hpp>
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/ssl/error.hpp>
 #include <optional>
 #include <string>
 
@@ -44,15 +45,45 @@ class TlsRecords {
     return size;
   }
 
+  /// Has `session` add its records straight to `output`, which saves two copies through Asio's buffers.
+  void take_output_of(SSL* session) {
+    BIO* const sink = ::BIO_new(method());
+    if (!sink) throw std::bad_alloc();
+    ::BIO_set_data(sink, &output);
+    ::BIO_set_init(sink, 1);
+    ::SSL_set0_wbio(session, sink);
+  }
+
+  /// So Asio has nothing to write.
   template <class Buffers>
-  std::size_t write_some(const Buffers& parts, ErrorCode& error) {
-    error = {};
-    const boost::asio::const_buffer first = *boost::asio::buffer_sequence_begin(parts);
-    output.append(static_cast<const char*>(first.data()), first.size());
-    return first.size();
+  std::size_t write_some(const Buffers& /*parts*/, ErrorCode& error) noexcept {
+    error = boost::asio::error::operation_not_supported;
+    return 0;
   }
 
  private:
+  static const BIO_METHOD* method() {
+    static const BIO_METHOD* const appending = [] {
+      BIO_METHOD* const made = ::BIO_meth_new(BIO_TYPE_SOURCE_SINK, "rondo");
+      if (!made) throw std::bad_alloc();
+      ::BIO_meth_set_write(made, append);
+      ::BIO_meth_set_ctrl(made,
+                          [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
+      return made;
+    }();
+    return appending;
+  }
+
+  static int append(BIO* sink, const char* bytes, int size) noexcept {
+    try {
+      static_cast<std::string*>(::BIO_get_data(sink))->append(bytes, static_cast<std::size_t>(size));
+      return size;
+    } catch (const std::bad_alloc&) {
+      ERR_raise(ERR_LIB_BIO, ERR_R_MALLOC_FAILURE);
+      return -1;
+    }
+  }
+
   boost::asio::io_context* io_;
   std::string input_;
   std::size_t used_ = 0;

@@ -20,6 +20,7 @@ class TlsTransport final : public TaskFedTransport {
         context_(std::move(context)),
         peer_(std::move(peer)),
         session_(StreamAccess::core(carrier_, "TLS").loop().host.io(), context_->asio) {
+    session_.next_layer().take_output_of(native_handle());
     StreamAccess::core(carrier_, "TLS").writer.gathers_writes = false;  // they have been, above this
     carrier_.on_close([] {});                                           // this stream tells of its errors
   }
@@ -48,7 +49,7 @@ class TlsTransport final : public TaskFedTransport {
   Sent send(std::span<const std::string_view> parts) override {
     std::string& output = session_.next_layer().output;
     const std::string_view plain = parts.front().substr(0, largest_send);
-    output.reserve(plain.size() + (plain.size() / record_size + 1) * record_overhead);
+    output.swap(*spare_output);
     for (std::string_view rest = plain; !rest.empty();) {
       ErrorCode error;
       rest.remove_prefix(session_.write_some(boost::asio::buffer(rest), error));
@@ -84,8 +85,11 @@ class TlsTransport final : public TaskFedTransport {
 
  private:
   static constexpr std::size_t record_size = std::size_t{16} * 1024;
-  static constexpr std::size_t record_overhead = 64;
+
   static constexpr std::size_t largest_send = 16 * record_size;
+
+  // One for the loop: an idle session needs none, and the allocator would hand a large one back to the system.
+  RONDO_VISIBLE static inline constinit LoopLocal<std::string> spare_output;
 
   boost::system::system_error handshake_error(const ErrorCode& error) {
     const char* const fault = certificate_fault(native_handle());
@@ -93,9 +97,12 @@ class TlsTransport final : public TaskFedTransport {
   }
 
   Task<> send_records() {
-    const std::string records = std::exchange(session_.next_layer().output, {});
-    if (records.empty() || has_ended_) return {};
-    return carrier_.write(records);
+    std::string records = std::exchange(session_.next_layer().output, {});
+    Task<> written;
+    if (!records.empty() && !has_ended_) written = carrier_.write(records);
+    records.clear();
+    if (records.capacity() > spare_output->capacity()) records.swap(*spare_output);
+    return written;
   }
 
   void send_notice() {
@@ -114,10 +121,12 @@ class TlsTransport final : public TaskFedTransport {
     while (!error) plain.append(record.data(), session_.read_some(boost::asio::buffer(record), error));
     const bool is_fault = error != boost::asio::error::would_block && error != boost::asio::error::eof;
     has_alerted_ = send_records().valid() && is_fault;
-    if (!plain.empty()) deliver(plain, Phase::poll);
+    const bool has_bytes = !plain.empty();
+    // No read may come back here before the fault is told, since OpenSSL tells it once.
+    if (has_bytes) deliver(std::move(plain), is_fault ? Phase::any : Phase::poll);
     if (is_fault) throw boost::system::system_error(error, "cannot read from " + peer_);
     if (error == boost::asio::error::eof) deliver_end(Phase::poll);
-    return !plain.empty() || error == boost::asio::error::eof;
+    return has_bytes || error == boost::asio::error::eof;
   }
 
   std::shared_ptr<TlsTransport> self() { return std::static_pointer_cast<TlsTransport>(shared_from_this()); }
