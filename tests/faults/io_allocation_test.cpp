@@ -75,8 +75,9 @@ BOOST_FIXTURE_TEST_CASE(tls_sessions, WithCertificates) {
   const auto script = [&]() -> Task<int> {
     rondo::StreamPair pair = rondo::stream_pair();
     try {
-      auto [client, server] = co_await rondo::all(rondo::tls::client(std::move(pair.first), "localhost", trusting),
-                                                  rondo::tls::server(std::move(pair.second), serving));
+      auto [client, server] =
+          co_await rondo::all(rondo::tls::client(std::move(pair.first), "localhost", trusting),
+                              rondo::tls::server(std::move(pair.second), serving));
       co_return co_await exchange(std::move(client), std::move(server));
     } catch (const boost::system::system_error&) {
       if (allocations_until_failure >= 0) throw;

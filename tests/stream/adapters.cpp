@@ -162,7 +162,7 @@ RONDO_TEST_CASE(reads_that_are_dropped_and_taken_in_turn_keep_the_order) {
   std::vector<Task<std::optional<std::string>>> reads(count);
   for (auto& read : reads) read = pair.second.read_line();
   for (int i = 0; i < count; ++i) pair.first.write(std::to_string(i) + '\n');
-co_await rondo::delay(1s);
+  co_await rondo::delay(1s);
   for (int i = 0; i < count; i += 2) {
     reads[i] = {};
     const auto line = co_await reads[i + 1];

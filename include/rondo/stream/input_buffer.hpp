@@ -52,7 +52,7 @@ class InputBuffer {
   RONDO_HOT std::string_view whole_fresh_line() const noexcept {
     if (!returned_.empty()) return {};
     const std::string_view bytes = fresh_.view();
-    return {bytes.data(), bytes.find('\n', searched_) + 1};
+    return bytes.substr(0, bytes.find('\n', searched_) + 1);
   }
 
   RONDO_HOT void drop_fresh_line(std::size_t size) noexcept {

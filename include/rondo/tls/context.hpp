@@ -49,6 +49,8 @@ struct TlsSettings {
   }
 };
 
+// NOLINTBEGIN(bugprone-unused-return-value): Asio also returns the error code that it is given
+
 /// An OpenSSL context with its files loaded. Making one blocks.
 class TlsContext {
  public:
@@ -146,6 +148,8 @@ class TlsContext {
 
   const TlsSettings settings_;
 };
+
+// NOLINTEND(bugprone-unused-return-value)
 
 /// A loop's contexts. Reading the system's certificates takes tens of milliseconds, so each is made once, off
 /// the loop, and again when one of its files has changed, as a renewed certificate does.
