@@ -10,7 +10,7 @@
 namespace test {
 
 /// Runs `program` in a process of its own, and gives "exit N" with what it returned, or the name of the signal
-/// that ended it.
+/// that ended it. A test that uses it goes in the suite `forking`.
 inline std::string in_own_process(const std::function<int()>& program) {
   std::fflush(nullptr);
   const pid_t child = fork();

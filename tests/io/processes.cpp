@@ -174,20 +174,6 @@ BOOST_AUTO_TEST_CASE(a_child_gets_sigterm_first_and_what_outlives_it_is_stopped_
   expect_gone(grandchild);
 }
 
-BOOST_AUTO_TEST_CASE(what_a_child_left_in_the_background_goes_with_its_handle_and_zombies_are_not_waited_for) {
-  const auto program = [&] {
-    prctl(PR_SET_CHILD_SUBREAPER, 1);  // as the first process of a container is
-    std::string grandchild;
-    rondo::run([&]() -> Task<> {
-      const process::Child child = process::spawn(shell("sleep 600 & echo $!").grace(10min));
-      grandchild = (co_await child.out().read_line()).value();
-      co_await child.exited();
-    });
-    return is_running(grandchild) ? 1 : 0;
-  };
-  expect(test::in_own_process(program), "exit 0");
-}
-
 BOOST_AUTO_TEST_CASE(a_child_that_is_dropped_can_still_print_as_it_cleans_up) {
   rondo::run([&]() -> Task<> {
     const auto polite = shell(R"(trap 'head -c 200000 /dev/zero && echo done > "$0"; exit' TERM
@@ -207,6 +193,24 @@ BOOST_AUTO_TEST_CASE(an_aborted_coroutine_starts_no_child) {
     task.abort();
     co_await fails_with(std::move(task), "AbortError");
   });
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_FIXTURE_TEST_SUITE(forking, test::Folder)
+
+BOOST_AUTO_TEST_CASE(what_a_child_left_in_the_background_goes_with_its_handle_and_zombies_are_not_waited_for) {
+  const auto program = [&] {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);  // as the first process of a container is
+    std::string grandchild;
+    rondo::run([&]() -> Task<> {
+      const process::Child child = process::spawn(shell("sleep 600 & echo $!").grace(10min));
+      grandchild = (co_await child.out().read_line()).value();
+      co_await child.exited();
+    });
+    return is_running(grandchild) ? 1 : 0;
+  };
+  expect(test::in_own_process(program), "exit 0");
 }
 
 BOOST_AUTO_TEST_CASE(the_standard_streams_share_a_buffer_block_nothing_and_keep_their_mode) {

@@ -96,6 +96,19 @@ BOOST_AUTO_TEST_CASE(every_loop_gets_a_signal_and_so_does_a_handler_that_was_the
   expect(heard, 3);
 }
 
+BOOST_AUTO_TEST_CASE(a_signal_that_cannot_be_caught_is_refused) {
+  rondo::run([]() -> Task<> {
+    co_await fails_with(rondo::wait_for_signal(SIGKILL), "cannot wait for signal 9");
+    co_await fails_with(rondo::wait_for_signal(-1), "cannot wait for signal -1");
+    test::expect_in(test::error_from([] { return rondo::on_signal(1000, [] {}); }),
+                    "cannot wait for signal 1000");
+  });
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(forking)
+
 BOOST_AUTO_TEST_CASE(a_second_interrupt_that_finds_nobody_ends_the_process_even_if_the_loop_is_stuck) {
   for (const bool is_stuck : {false, true}) {
     const auto script = [is_stuck]() -> Task<int> {
@@ -153,15 +166,6 @@ BOOST_AUTO_TEST_CASE(a_termination_that_nobody_takes_ends_the_process_with_the_l
     expect(in_own_process([&] { return rondo::run(script); }), "TERM");
     if (goes_on) BOOST_TEST((std::chrono::steady_clock::now() - start >= 10s));
   }
-}
-
-BOOST_AUTO_TEST_CASE(a_signal_that_cannot_be_caught_is_refused) {
-  rondo::run([]() -> Task<> {
-    co_await fails_with(rondo::wait_for_signal(SIGKILL), "cannot wait for signal 9");
-    co_await fails_with(rondo::wait_for_signal(-1), "cannot wait for signal -1");
-    test::expect_in(test::error_from([] { return rondo::on_signal(1000, [] {}); }),
-                    "cannot wait for signal 1000");
-  });
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -78,7 +78,8 @@ class TlsTransport final : public TaskFedTransport {
     carrier_ = {};
     // An alert for the peer is worth delivering, and the lack of a notice shows the fault.
     if (how == Closing::broken && !has_alerted_) carrier.abort();
-    if (how == Closing::requested) carrier.close();
+    if (how == Closing::requested && carrier.queued_bytes() == 0)
+      carrier.close();  // or it would drop the notice
   }
 
   std::string name() const override { return peer_; }
