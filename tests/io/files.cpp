@@ -192,6 +192,39 @@ BOOST_AUTO_TEST_CASE(what_a_stream_has_queued_comes_before_later_changes) {
   });
 }
 
+BOOST_AUTO_TEST_CASE(a_save_that_is_aborted_leaves_the_old_file_and_an_empty_one_empties_it) {
+  std::ofstream(file) << "old";
+  rondo::run(test::simulated, [&]() -> Task<> {
+    for (const bool aborts_writes : {false, true}) {
+      const rondo::Stream stream = co_await fs::open_write(file);
+      auto writes = rondo::all(stream.write("a"), stream.write("b"));
+      auto ending = stream.end();
+      if (aborts_writes) writes.abort();
+      ending.abort();
+      co_await writes.settled();
+      co_await fails_with(std::move(ending), "AbortError");
+    }
+    co_await gives(fs::read_file(file), "old");
+    co_await (co_await fs::open_write(file)).write("");
+    co_await gives(fs::read_file(file), "");
+  });
+}
+
+BOOST_AUTO_TEST_CASE(a_stream_that_is_always_busy_lets_others_have_the_file) {
+  rondo::run([&]() -> Task<> {
+    const rondo::Stream log = co_await fs::open_write(file, {.append = true});
+    rondo::TaskScope writers;
+    for (int i = 0; i < 2; ++i) {
+      writers.spawn([&]() -> Task<> {
+        for (;;) co_await log.write("line\n");
+      });
+    }
+    co_await rondo::with_timeout(fs::append_file(file, "other\n"), 20s);
+    co_await writers.stop();
+  });
+  BOOST_TEST(test::contains(contents(), "line\nother\n"));
+}
+
 BOOST_AUTO_TEST_CASE(a_stream_goes_by_the_file_as_it_is_and_not_as_it_was_opened) {
   std::ofstream(file) << "old";
   rondo::run([&]() -> Task<> {

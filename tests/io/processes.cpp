@@ -233,6 +233,19 @@ BOOST_AUTO_TEST_CASE(the_standard_streams_share_a_buffer_block_nothing_and_keep_
   expect(test::in_own_process(program), "exit 0");
 }
 
+BOOST_AUTO_TEST_CASE(output_that_nobody_awaits_is_all_written_though_the_loop_stops) {
+  const auto program = [&] {
+    dup2(open(file.c_str(), O_WRONLY | O_CREAT, S_IRWXU), STDOUT_FILENO);
+    rondo::run([] {
+      for (int i = 0; i < 3000; ++i) process::standard_output().write("x");
+      rondo::EventLoop::current().stop();
+    });
+    return 0;
+  };
+  expect(test::in_own_process(program), "exit 0");
+  expect(contents().size(), 3000U);
+}
+
 BOOST_AUTO_TEST_CASE(input_that_one_loop_has_read_ahead_goes_to_the_next) {
   std::ofstream(file) << "one\ntwo\n";
   const auto program = [&] {

@@ -156,6 +156,23 @@ RONDO_TEST_CASE(destroying_an_adapter_ends_its_read_and_takes_no_bytes) {
   co_await gives(pair.first.read(), "late");
 }
 
+RONDO_TEST_CASE(a_wrapped_read_of_bytes_that_are_there_keeps_its_place_or_is_withdrawn) {
+  const StreamPair pair = rondo::stream_pair();
+  const Stream& in = pair.second;
+  pair.first.write("0\n1\n2\n3\n");
+  co_await in.read_line();
+  auto aborted_at_once = rondo::with_timeout(in.read_line(), 1h);
+  aborted_at_once.abort();
+  auto dropped = in.read_line();
+  auto wrapped = rondo::with_timeout(in.read_line(), 1h);
+  co_await rondo::delay(1s);
+  dropped = {};
+  co_await gives(in.read_line(), "2");
+  co_await gives(std::move(wrapped), "1");
+  co_await fails_with(std::move(aborted_at_once), "AbortError");
+  co_await gives(in.read_line(), "3");
+}
+
 RONDO_TEST_CASE(reads_that_are_dropped_and_taken_in_turn_keep_the_order) {
   constexpr int count = 10'000;
   const StreamPair pair = rondo::stream_pair();

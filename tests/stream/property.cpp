@@ -113,6 +113,7 @@ class RandomReader {
         std::vector<Read> held(1 + dice_.below(4));
         for (Read& read : held) read = any_read();
         Read kept = in_.read(size);
+        if (dice_.below(2) == 0) kept = rondo::with_timeout(std::move(kept), 1h);
         co_await dice_.pause();
         while (!held.empty()) {
           const auto dropped = held.begin() + static_cast<std::ptrdiff_t>(dice_.below(held.size()));
@@ -121,7 +122,10 @@ class RandomReader {
           co_await rondo::next_microtask();
         }
         co_await rondo::next_microtask();
-        co_return keep(co_await kept);
+        Read later = in_.read(dice_.size(17));
+        co_await dice_.pause();
+        keep(co_await kept);
+        co_return keep(co_await later);
       }
       case 1: {
         Read named = in_.read(size);

@@ -81,8 +81,8 @@ class FileReader final : public Transport {
   bool is_reading_ = false;
 };
 
-/// Writes a stored file on a file thread, and commits it at the stream's end. It holds the path's turn for as
-/// long as one job follows another, so that what the stream has queued keeps its place.
+/// Writes a stored file on a file thread, and commits it at the stream's end. It keeps the path's turn from
+/// one job to the next, so that what the stream has queued keeps its place.
 class FileWriter final : public Transport {
  public:
   FileWriter(std::shared_ptr<FileSink> sink, std::string path)
@@ -96,6 +96,7 @@ class FileWriter final : public Transport {
     std::string bytes;
     for (const std::string_view part : parts) bytes.append(part);
     const std::size_t size = bytes.size();
+    share_turn(size);
     run([sink = sink_, bytes = std::move(bytes), stop = stop_.get_token()] { sink->write(bytes, stop); });
     return {size, true};
   }
@@ -108,9 +109,7 @@ class FileWriter final : public Transport {
 
   void close(Closing how) noexcept override {
     const std::shared_ptr<FileSink> sink = std::move(sink_);
-    // One that is dropped unused, as the loser of a race is, must not empty the file.
-    const bool is_unused = how == Closing::finished && !last_job_.valid();
-    if (how == Closing::broken || how == Closing::unwound || is_unused) {
+    if (how == Closing::broken || how == Closing::abandoned) {
       stop_.request_stop();
       return sink->discard();
     }
@@ -154,14 +153,26 @@ class FileWriter final : public Transport {
       self->finish_job();
       return false;
     };
-    const auto turn = jobs_ == 0 ? PathTurn::take(path_).share() : turn_;
+    const auto turn = turn_.valid() ? turn_ : PathTurn::take(path_).share();
     last_job_ = shield(run_in_turn(turn, last_job_, std::move(work)).then(on_done, on_error)).share();
     turn_ = turn;
     ++jobs_;
   }
 
   void finish_job() noexcept {
-    if (--jobs_ == 0) turn_ = {};
+    if (--jobs_ == 0) give_up_turn();
+  }
+
+  void give_up_turn() noexcept {
+    turn_ = {};
+    bytes_due_.reset();
+  }
+
+  // Once somebody waits, only what the stream had queued by then goes first.
+  void share_turn(std::size_t size) {
+    if (bytes_due_ == 0U) give_up_turn();
+    if (!bytes_due_ && turn_.valid() && PathTurn::length_of_line(path_) > 1) bytes_due_ = queued_bytes();
+    if (bytes_due_) *bytes_due_ -= std::min(*bytes_due_, size);
   }
 
   const std::string path_;
@@ -169,6 +180,7 @@ class FileWriter final : public Transport {
   std::stop_source stop_;
   Promise<bool> last_job_;
   Promise<PathTurn::Pointer> turn_;
+  std::optional<std::size_t> bytes_due_;
   int jobs_ = 0;
   bool is_ending_ = false;
   bool is_unheard_ = false;  // the stream has closed, and cannot pass an error on

@@ -34,7 +34,7 @@ struct Source {
 /// that it keeps the order of I/O and starves no timer.
 inline Task<> wait_to_read(const FileJob& job) {
   job.check_path();
-  if (!PathTurn::is_anybody_in_line(job.path)) return next_poll();
+  if (PathTurn::length_of_line(job.path) == 0) return next_poll();
   return PathTurn::take(job.path).then([] { return next_poll(); });
 }
 

@@ -34,9 +34,10 @@ class PathTurn {
     });
   }
 
-  static bool is_anybody_in_line(const std::string& path) {
+  static std::size_t length_of_line(const std::string& path) {
     const Lines& lines = *of_loop->lines;
-    return !lines.empty() && lines.contains(normal(path));
+    const auto line = lines.empty() ? lines.end() : lines.find(normal(path));
+    return line == lines.end() ? 0 : line->second.members;
   }
 
   explicit PathTurn(const std::string& path)

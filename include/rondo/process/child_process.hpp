@@ -50,6 +50,7 @@ class ChildProcess final : public Counted, public Pollable {
 
   /// False if it and its group have gone.
   bool signal(int number) {
+    reap(WNOHANG);
     if (!group_.exists()) return false;
     if (group_.signal(number)) return true;
     if (errno == ESRCH) return false;
@@ -103,6 +104,14 @@ class ChildProcess final : public Counted, public Pollable {
       if (!realm.is_closed()) realm.pass_failure(*this, nullptr);
       return nullptr;
     }
+  };
+
+  /// At the back of teardown's line, so that all children have their grace at the same time.
+  struct LastWait final : detail::Operation {
+    explicit LastWait(ChildProcess& of) noexcept : child(of) {}
+    void cancel() noexcept override { child.finish_blocking(); }
+
+    ChildProcess& child;
   };
 
   ChildProcess(Descriptor handle, pid_t number, std::string name, Delay grace)
@@ -190,13 +199,14 @@ class ChildProcess final : public Counted, public Pollable {
   void on_teardown() noexcept override {
     const Ref<ChildProcess> alive(this);
     stop();
-    if (is_stopping_ && self_ && parent_ == ::getpid()) finish_blocking();
+    if (is_stopping_ && self_ && parent_ == ::getpid()) return loop().operations.sockets.push_back(last_wait_);
     self_.reset();
   }
 
   ProcessGroup group_;
   const Delay grace_;
   const pid_t parent_ = ::getpid();
+  LastWait last_wait_{*this};
   WaitList<int> exits_;
   std::vector<Ref<Stopped>> stop_waits_;
   Ref<ChildProcess> self_;  // while it is being watched

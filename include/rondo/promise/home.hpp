@@ -58,12 +58,7 @@ bool at_home_of(const StateBase& state, Action action) noexcept {
 
 /// Aborts `state` for the public function `caller`, also between runs and after its loop is gone.
 inline void abort_at_home(StateBase* state, const char* caller) {
-  const auto abort = [state](Realm& realm) {
-    const bool is_untouched = state->is_fulfilled() && !state->flags.consumed && !state->flags.taken;
-    if (!state->yields_to_abort || !is_untouched || state->flags.shielded) return realm.abort(*state);
-    state->flags.aborted = true;
-    Realm::revoke(*state);
-  };
+  const auto abort = [state](Realm& realm) { realm.abort(*state); };
   if (!state || !at_home_of(*state, abort)) Realm::home_of(state, caller);  // which says what is wrong
 }
 

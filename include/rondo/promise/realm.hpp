@@ -174,6 +174,10 @@ class Realm : public Scheduler {
       state->flags.aborted = true;
       state = Ref(state->on_abort(*this));
     }
+    if (!state || !state->yields_to_abort || !state->is_fulfilled()) return;
+    if (state->flags.taken || state->flags.shielded || closed_) return;
+    state->flags.aborted = true;
+    revoke(*state);
   }
 
   /// Aborts `root` and all that it owns, marks them as let go, and moves the jobs that they have queued to the

@@ -197,7 +197,7 @@ class StateBase {
   bool is_marked : 1 = false;    // for the length of one walk over states
   bool is_unwanted : 1 = false;  // it is waited for, but its value will be dropped
   bool was_made_while_unwinding : 1 = false;
-  bool yields_to_abort : 1 = false;  // it was fulfilled at its call, so its handle's abort takes that back
+  bool yields_to_abort : 1 = false;  // it was fulfilled at its call, so an abort takes that back
   std::uint8_t spare_bits : 4 = 0;   // so that all of the byte is set with one store
 
  protected:

@@ -76,6 +76,7 @@ class StreamCore final : public StreamState, private TransportOwner, private Ope
     reader.on_bytes(std::move(bytes), is_poll_phase);
   }
   void on_end(bool is_poll_phase) noexcept override { reader.on_end(is_poll_phase); }
+  std::size_t backlog() const noexcept override { return writer.queued_bytes(); }
   void on_room() noexcept override { writer.on_room(); }
   void on_fault(std::exception_ptr fault) noexcept override { close(Closing::broken, std::move(fault)); }
 
@@ -84,7 +85,8 @@ class StreamCore final : public StreamState, private TransportOwner, private Ope
     if (!(is_finished || handles_ == 0) || !reader.is_idle() || !writer.is_idle()) return;
     const bool must_end = traits.needs_end && is_open && !writer.has_ended() && !loop().is_closed();
     if (must_end) return guard([this] { writer.end(); });
-    close(!is_finished && (was_unwound_ || loop().is_closed()) ? Closing::unwound : Closing::finished, nullptr);
+    const bool is_given_up = was_unwound_ || loop().is_closed() || (traits.writes && !writer.looks_complete());
+    close(!is_finished && is_given_up ? Closing::abandoned : Closing::finished, nullptr);
   }
 
   void on_lost(StateBase& write) noexcept override {
@@ -137,8 +139,8 @@ class StreamCore final : public StreamState, private TransportOwner, private Ope
     const auto alive = delist();
     if (close_job_.is_linked()) close_job_.unlink();
     reader.abandon();
-    if (is_open && writer.gathers_writes) writer.flush();
-    close(Closing::unwound, nullptr);
+    if (is_open) writer.flush();
+    close(Closing::abandoned, nullptr);
     transport.reset();
     lost_write_.reset();
     close_event_.remove_all_listeners();

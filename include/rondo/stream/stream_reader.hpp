@@ -101,15 +101,21 @@ class StreamReader {
 
     void give_back() noexcept override {
       leave_holders();
+      recall_value();
       if (value) reader.take_back(*this);
     }
 
     void confirm_value() override {
       while (is_misplaced) reader.put_first_misplaced_in_order();
       leave_holders();
+      recall_value();
       if (reader.is_out_of_order(*this)) [[unlikely]]
         reader.put_in_order(*this);
       if (late_error) std::rethrow_exception(late_error);
+    }
+
+    void recall_value() noexcept {
+      if (const auto kept = std::move(copy)) value = std::move(*kept);
     }
 
     void leave_holders() noexcept {
@@ -121,6 +127,8 @@ class StreamReader {
     Ref<StreamState> alive;
     std::size_t size;
     std::uint64_t position = 0;
+    // Its true value, while earlier bytes may come back. `with_timeout` and its like move the other elsewhere.
+    std::unique_ptr<Result> copy;
     std::exception_ptr late_error;  // from answering it anew
     Unit unit;
     std::uint8_t terminator_size = 0;
@@ -214,7 +222,17 @@ class StreamReader {
     Read& holder = *misplaced_.pop_front();
     holder.is_misplaced = false;
     holders_.push_back(holder);
-    if (!holder.flags.taken && is_out_of_order(holder)) put_in_order(holder);
+    if (holder.flags.taken && !holder.copy) return;
+    if (holder.copy) holder.value.swap(*holder.copy);
+    if (is_out_of_order(holder)) put_in_order(holder);
+    if (holder.copy) holder.value.swap(*holder.copy);
+  }
+
+  RONDO_COLD static void keep_copy(Read& wait) noexcept {
+    try {
+      wait.copy = std::make_unique<Result>(wait.value);
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is put in order when it is taken
+    }
   }
 
   ClosedError ended_within(const Read& wait) const {
@@ -228,6 +246,8 @@ class StreamReader {
 
   RONDO_HOT void fulfil(Read& wait) noexcept {
     wait.flags.reserves = wait.flags.is_provisional = true;
+    if (!holders_.empty()) [[unlikely]]
+      keep_copy(wait);
     holders_.push_back(wait);
     stream_.loop().fulfil(wait);
   }

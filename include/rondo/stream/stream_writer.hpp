@@ -27,6 +27,7 @@ class StreamWriter {
   /// `owner`, if any, holds `bytes` and may be moved from.
   Task<> write(std::string_view bytes, std::string* owner = nullptr) {
     if (is_ending_) misuse("write() was called after end()");
+    has_written_ = true;
     if (const Ref<Write> folded = queue_.fold_last(is_forgotten)) stream_.loop().fulfil(*folded);
     auto wait = stream_.loop().make<Write>(*this);
     if (stream_.is_open) stream_.guard([&] { submit(*wait, bytes, owner); });
@@ -34,7 +35,7 @@ class StreamWriter {
     return make_handle<true>(std::move(wait));
   }
 
-  /// The stream ends when the queue is next empty, whatever becomes of the Task.
+  /// The stream ends when the queue is next empty, unless the Task has been aborted by then.
   Task<> end() {
     if (has_ended_) return Task<>::resolve();
     auto wait = stream_.loop().make<Write>(*this);
@@ -49,6 +50,8 @@ class StreamWriter {
   }
 
   bool is_idle() const noexcept { return queue_.empty() && in_flight_ == 0 && (has_ended_ || !is_ending_); }
+  /// Whether something has been written, and nothing withdrawn.
+  bool looks_complete() const noexcept { return has_written_ && !has_withdrawn_; }
   bool has_ended() const noexcept { return has_ended_; }
   bool would_lose_bytes() const noexcept {
     return queue_.bytes() != 0 || (in_flight_ != 0 && stream_.traits.can_stall);
@@ -278,12 +281,15 @@ class StreamWriter {
         throw ClosedError(std::string("the ") + stream_.traits.noun +
                           " was closed, since a write was aborted partway");
       }
+      has_withdrawn_ = true;
+      if (ends_.empty() && wait_ != Wait::end) is_ending_ = false;
       if (!queue_.empty()) return;
       if (wait_ == Wait::room) {
         wait_ = Wait::none;
         stream_.transport->stop_sending();
+        stop_stall_timer();
       }
-      flush();
+      stream_.post([this] { flush(); });  // not now, since the same abort may be on its way to the end
     });
   }
 
@@ -338,6 +344,8 @@ class StreamWriter {
   bool was_resumed_in_call_ = false;
   bool is_flush_posted_ = false;
   bool has_stall_timer_ = false;
+  bool has_written_ = false;
+  bool has_withdrawn_ = false;
   bool is_ending_ = false;
   bool has_ended_;
 };

@@ -17,6 +17,7 @@ class TransportOwner {
   virtual void on_bytes(std::string_view bytes, bool is_poll_phase) noexcept = 0;
   virtual void on_string(std::string bytes, bool is_poll_phase) noexcept = 0;
   virtual void on_end(bool is_poll_phase) noexcept = 0;
+  virtual std::size_t backlog() const noexcept = 0;
   virtual void on_room() noexcept = 0;
   virtual void on_fault(std::exception_ptr error) noexcept = 0;
 
@@ -56,7 +57,8 @@ class Transport : public std::enable_shared_from_this<Transport> {
 
   enum class Closing : std::uint8_t {
     finished,   ///< Both directions have ended, or the stream was dropped.
-    unwound,    ///< An exception or the loop's teardown dropped it. Nothing that was written is missing.
+    abandoned,  ///< It was dropped by an exception or teardown, unused, or with a write withdrawn. None is
+                ///< torn.
     requested,  ///< By `close()`. Nothing that was written is missing.
     broken,     ///< By a fault or `abort()`, or with bytes missing. The peer should not see a clean end.
   };
@@ -118,6 +120,9 @@ class Transport : public std::enable_shared_from_this<Transport> {
   void resume_sending() const noexcept {
     if (owner_) owner_->on_room();
   }
+
+  /// The stream's `queued_bytes()`.
+  std::size_t queued_bytes() const noexcept { return owner_ ? owner_->backlog() : 0; }
 
   /// Closes the stream with `error`. Bytes that were delivered can still be read.
   void fail(std::exception_ptr error) const noexcept {
