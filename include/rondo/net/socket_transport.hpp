@@ -52,6 +52,11 @@ class SocketTransport final : public DescriptorTransport {
     const int flags = MSG_NOSIGNAL | (is_corked_ ? MSG_MORE : 0);
     holds_bytes_ = is_corked_;
     if (parts.size() == 1) return ::send(descriptor(), parts[0].iov_base, parts[0].iov_len, flags);
+    return send_several(parts, flags);
+  }
+
+  // Apart, so that the `send` above is a tail call.
+  BOOST_NOINLINE ssize_t send_several(std::span<iovec> parts, int flags) const noexcept {
     msghdr message{};
     message.msg_iov = parts.data();
     message.msg_iovlen = parts.size();

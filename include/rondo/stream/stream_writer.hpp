@@ -30,7 +30,11 @@ class StreamWriter {
     has_written_ = true;
     if (const Ref<Write> folded = queue_.fold_last(is_forgotten)) stream_.loop().fulfil(*folded);
     auto wait = stream_.loop().make<Write>(*this);
-    if (stream_.is_open) stream_.guard([&] { submit(*wait, bytes, owner); });
+    try {  // not through `guard`: after a system call, each return is mispredicted
+      if (stream_.is_open) submit(*wait, bytes, owner);
+    } catch (...) {
+      stream_.close(Transport::Closing::broken, std::current_exception());
+    }
     if (wait->is_pending() && !wait->is_linked()) refuse(*wait, true);
     return make_handle<true>(std::move(wait));
   }
