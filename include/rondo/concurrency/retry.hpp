@@ -20,7 +20,7 @@ struct RetryOptions {
   Delay longest_delay = std::chrono::seconds(30);
   double jitter = 0.5;
   /// By default every error is retried.
-  ErrorFilter should_retry = nullptr;
+  ErrorFilter should_retry = [](const std::exception_ptr& /*error*/) { return true; };
 };
 
 namespace detail {
