@@ -7,6 +7,7 @@
 #include <ctime>
 #include <mutex>
 #include <rondo/io/descriptor.hpp>
+#include <rondo/support/config.hpp>
 #include <rondo/support/never_destroyed.hpp>
 #include <thread>
 
